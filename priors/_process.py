@@ -1,0 +1,131 @@
+"""What follows from an expansion f = scale · Σ σₖ νₖ eₖ, whatever its basis."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bvmzoo.priors import _checks
+from bvmzoo.priors._checks import Array
+
+_MAX_DESIGN = 10**9  # entries
+_BLOCK = 2**20  # entries of a design held at once
+_DRAWN_TERMS = 512  # of an infinite process, at more points than a dense factor takes
+
+
+class Expansion(ABC):
+    """The methods that `RLProcess` and `SeriesProcess` have in common."""
+
+    max_terms: ClassVar[int]
+    alpha: float
+    scale: float | Literal["learn"]
+    n_terms: Any
+
+    @abstractmethod
+    def _sd(self, size: int) -> Array:
+        """The first standard deviations of the infinite process."""
+
+    @abstractmethod
+    def _design(self, t: Array, size: int) -> Array:
+        """The first basis functions."""
+
+    @abstractmethod
+    def _covariance(self, s: Array, t: Array) -> Array:
+        """The covariance of the infinite process at scale 1, for two vectors of one length."""
+
+    @abstractmethod
+    def _factor(self, t: Array) -> Array:
+        """A square root of the infinite process's covariance at scale 1, on increasing points."""
+
+    def _settle(self, **fields: Any) -> None:
+        """Check α and the scale, and store all fields in plain form, so that equal laws compare equal."""
+        fields["alpha"] = _checks.positive("alpha", self.alpha, _checks.MAX_ALPHA)
+        if not (isinstance(self.scale, str) and self.scale == "learn"):
+            fields["scale"] = _checks.positive("scale", self.scale, other=' or "learn"')
+        for name, value in fields.items():
+            object.__setattr__(self, name, value)
+
+    @property
+    def fixed_scale(self) -> float:
+        """The scale as a number. It raises `ValueError` if the scale is "learn"."""
+        if self.scale == "learn":
+            raise ValueError('This needs a number as the scale, not "learn".')
+        return self.scale
+
+    @property
+    def fixed_terms(self) -> int | None:
+        """The number of terms, or None if infinite. It raises `ValueError` if that is still "k(n)"."""
+        if self.n_terms == "k(n)":
+            raise ValueError('n_terms="k(n)" depends on the sample size: call `process.at(n)` first.')
+        return self.n_terms
+
+    def at(self, n: float) -> Self:
+        """The process for a sample of size n. Only `n_terms="k(n)"` depends on n."""
+        return self
+
+    def sd(self, size: int) -> Array:
+        """σ₁, ..., σ_size at scale 1. Those past `n_terms` are 0."""
+        sd = self._sd(_checks.integer("size", size, 1, self.max_terms))
+        if (kept := self.fixed_terms) is not None:
+            sd[kept:] = 0
+        return sd
+
+    def design(self, t: ArrayLike, size: int) -> Array:
+        """eₖ(tᵢ) for k ≤ size, of shape (len(t), size). The eₖ are orthonormal in L²[0, 1]."""
+        t, size = _checks.vector("t", t), _checks.integer("size", size, 1, self.max_terms)
+        if t.size * size > _MAX_DESIGN:
+            raise ValueError(f"A design has at most {_MAX_DESIGN:,} entries, not {t.size:,} × {size:,}.")
+        design = np.empty((t.size, size))
+        for rows in _blocks(t.size, size):
+            design[rows] = self._design(t[rows], size)
+        return design
+
+    def covariance(self, s: ArrayLike, t: ArrayLike) -> Array:
+        """Cov(f(s), f(t)), scale included, element by element. `covariance(t[:, None], t)` is the matrix."""
+        s, t = np.broadcast_arrays(_checks.finite("s", s), _checks.finite("t", t))
+        shape, s, t = s.shape, s.ravel(), t.ravel()
+        variance, size, values = self.fixed_scale**2, self.fixed_terms, np.empty(s.size)
+        if size is None:
+            values = self._covariance(s, t)
+        else:
+            weights = self.sd(size) ** 2
+            for rows in _blocks(s.size, size):
+                values[rows] = (self._design(s[rows], size) * self._design(t[rows], size)) @ weights
+        return (variance * values).reshape(shape)[()]
+
+    def draw(self, t: ArrayLike, size: int | tuple[int, ...] = (), seed: Any = None) -> Array:
+        """Paths at the points t, of shape (*size, len(t)).
+
+        The law is exact, except that an infinite process at more than 1,000 distinct points is cut at 512 terms.
+
+        Args:
+            t: Points in any order. Repeated points get equal values.
+            size: The number of paths, or their shape. By default, one path.
+            seed: Anything that `numpy.random.default_rng` takes.
+        """
+        points, index = np.unique(_checks.vector("t", t), return_inverse=True)
+        batch, rng = tuple(np.atleast_1d(size).astype(int)), np.random.default_rng(seed)
+        if self.fixed_terms is None and 0 < points.size <= _checks.MAX_POINTS:
+            paths = rng.standard_normal((*batch, points.size)) @ self._factor(points).T
+        else:
+            terms = self.fixed_terms or _DRAWN_TERMS
+            paths = self._sum(self.sd(terms) * rng.standard_normal((*batch, terms)), points)
+        return self.fixed_scale * paths[..., index]
+
+    def _sum(self, coefficients: Array, t: Array) -> Array:
+        size = _checks.integer("The number of coefficients", coefficients.shape[-1], 1, self.max_terms)
+        values = np.empty((*coefficients.shape[:-1], t.size))
+        for rows in _blocks(t.size, size):
+            values[..., rows] = coefficients @ self._design(t[rows], size).T
+        return values
+
+    def to_dict(self) -> dict[str, Any]:
+        """A record for JSON, which `from_dict` reads."""
+        return {"kind": type(self).__name__, **vars(self)}
+
+
+def _blocks(rows: int, columns: int) -> Iterator[slice]:
+    step = max(1, _BLOCK // columns)
+    return (slice(start, start + step) for start in range(0, rows, step))

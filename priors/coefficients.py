@@ -1,0 +1,74 @@
+"""PyMC distributions of the coefficients of an expansion."""
+
+from typing import Any
+
+import pytensor.tensor as pt
+from pymc.distributions.dist_math import check_parameters
+from pymc.distributions.distribution import Continuous
+from pytensor.graph.basic import Variable
+
+from bvmzoo.priors import _checks
+from bvmzoo.priors._distribution import LinearGaussianRV, check_length, normal_logp, positive_tensor
+from bvmzoo.priors.series import SeriesProcess, ranks
+
+
+class CoefficientsRV(LinearGaussianRV):
+    name = "coefficients"
+    extended_signature = "[rng],[size],(k),()->[rng],(k)"
+    _print_name = ("Coefficients", "\\operatorname{Coefficients}")
+
+    @staticmethod
+    def colour(noise: Any, sd: Any) -> Any:
+        return noise * sd
+
+
+class Coefficients(Continuous):
+    """cₖ ~ N(0, (scale · sdₖ)²), independent, as one random vector.
+
+    Args:
+        sd: Positive standard deviations along the last axis. They may be symbolic, and of unknown length.
+        scale: A positive factor. It may be symbolic, and its axes are batch axes.
+    """
+
+    rv_type = CoefficientsRV
+    rv_op = CoefficientsRV.rv_op
+
+    @classmethod
+    def dist(cls, sd: Any, scale: Any = 1, **kwargs: Any) -> Any:
+        sd = positive_tensor("sd", sd)
+        if sd.ndim == 0:
+            raise ValueError("sd must be a vector, with one entry for each coefficient.")
+        check_length(sd, -1, kwargs.get("shape"))
+        return super().dist([sd, positive_tensor("scale", scale)], **kwargs)
+
+    def support_point(rv: Any, size: Any, sd: Any, scale: Any) -> Any:
+        return pt.zeros_like(rv)
+
+    def logp(value: Any, sd: Any, scale: Any) -> Any:
+        spread = scale[..., None] * sd
+        return normal_logp(value / spread, pt.log(spread), scale)
+
+
+class TruncatedSeries(Coefficients):
+    """cₖ ~ N(0, (scale · σₖ)²): the coefficients of `SeriesProcess(alpha, basis, n_terms, scale)`.
+
+    Args:
+        alpha: The regularity α. It may be symbolic, and its axes are batch axes.
+        n_terms: The number of coefficients.
+        basis: "cosine", "fourier" or "trigonometric".
+        scale: A positive factor. It may be symbolic, and its axes are batch axes.
+    """
+
+    rv_op = CoefficientsRV.rv_op
+
+    @classmethod
+    def dist(cls, alpha: Any, n_terms: int, basis: str = "fourier", scale: Any = 1, **kwargs: Any) -> Any:  # type: ignore[override]
+        n_terms = _checks.integer("n_terms", n_terms, 1, SeriesProcess.max_terms)
+        rank = ranks(basis, n_terms)
+        if isinstance(alpha, Variable):
+            alpha = check_parameters(alpha, alpha > 0, msg="alpha > 0")
+        else:
+            alpha = _checks.finite("alpha", alpha)
+            for value in alpha.flat:
+                _checks.positive("alpha", float(value), _checks.MAX_ALPHA)
+        return super().dist(rank ** (-0.5 - alpha[..., None]), scale, **kwargs)
