@@ -1,0 +1,177 @@
+"""A model's density as machine code that nutpie can call, compiled once for each structure of model.
+
+nutpie's own compiler fixes the number of parameters, the labels and the starting point in the program. Here
+every array, free or observed, is passed as an address and a shape. So one program serves any number of rows,
+covariates, strata and terms, and it holds nothing of the model that it was compiled from.
+"""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numba
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from numba.extending import intrinsic
+from nutpie.compile_pymc import CompiledPyMCModel
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph import clone_replace, graph_inputs
+from pytensor.graph.fg import FrozenFunctionGraph
+
+_MOST_PROGRAMS = 32
+_programs: OrderedDict[tuple, "Program"] = OrderedDict()
+_compiling = threading.Lock()
+
+_DOUBLES, _TABLE = numba.types.CPointer(numba.float64), numba.types.CPointer(numba.int64)
+_DENSITY = numba.int64(numba.uint64, _DOUBLES, _DOUBLES, _DOUBLES, _TABLE)
+_OUTPUTS = numba.int64(numba.uint64, numba.uint64, _DOUBLES, _DOUBLES, _TABLE)
+# nutpie reads 0 as success, a positive code as a divergence, and a negative one as a failure.
+_DENSITY_SOURCE = """
+def entry(dim, x, out, logp, table):
+    arguments = ({arguments},)
+    try:
+        value, flat = inner(*arguments)
+    except Exception:
+        return 1
+    logp[0] = check = value.item()
+    for i in range(dim):
+        out[i] = flat[i]
+        check += flat[i]
+    return 0 if np.isfinite(check) else 3
+"""
+_OUTPUTS_SOURCE = """
+def entry(dim, length, x, out, table):
+    arguments = ({arguments},)
+    try:
+        _, flat = inner(*arguments)
+    except Exception:
+        return -2
+    if len(flat) != length:
+        return -1
+    for i in range(length):
+        out[i] = flat[i]
+    return 0
+"""
+
+
+@intrinsic
+def _pointer(context: Any, address: Any) -> Any:
+    return numba.types.voidptr(address), lambda c, builder, _, args: builder.inttoptr(
+        args[0], numba.core.cgutils.voidptr_t
+    )
+
+
+@intrinsic
+def _address(context: Any, pointer: Any) -> Any:
+    return numba.int64(pointer), lambda c, builder, _, args: builder.ptrtoint(
+        args[0], c.get_value_type(numba.int64)
+    )
+
+
+def _entry_point(function: Any, inputs: Sequence[Any], n_free: int, source: str, signature: Any) -> Any:
+    """A C function around a PyTensor function. The table holds each input's address and then its shape."""
+    arguments, at = [], 0
+    for index, variable in enumerate(inputs):
+        base = "_address(x) + " if index < n_free else ""
+        shape = "".join(f"table[{at + 1 + axis}], " for axis in range(variable.ndim))
+        arguments.append(
+            f"numba.carray(_pointer({base}table[{at}]), ({shape}), np.{np.dtype(variable.dtype).type.__name__})"
+        )
+        at += 1 + variable.ndim
+    scope = {
+        "np": np,
+        "numba": numba,
+        "_pointer": _pointer,
+        "_address": _address,
+        "inner": function.vm.jit_fn,
+    }
+    exec(source.format(arguments=", ".join(arguments)), scope)
+    return numba.cfunc(signature)(scope["entry"])
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A model's log density and stored variables, as functions of its free values and shared data."""
+
+    free: list[Any]
+    shared: list[Any]
+    logp: Any
+    stored: list[Any]
+    check_bounds: bool
+
+    @classmethod
+    def of(cls, model: pm.Model) -> "Graph":
+        free, logp = model.value_vars, model.logp()
+        stored = model.replace_rvs_by_values(model.free_RVs + model.deterministics)
+        shared = [x for x in graph_inputs([logp, *stored]) if isinstance(x, SharedVariable)]
+        dense = all(isinstance(x.type, pt.TensorType) for x in (*free, *shared, *stored))
+        if not (free and dense and all(x.dtype == "float64" for x in free)):
+            raise ValueError(
+                "sample needs a model with continuous float64 variables and dense, fixed data. Use pm.sample."
+            )
+        return cls(free, shared, logp, stored, model.check_bounds)
+
+    def program(self) -> "Program":
+        """The compiled program, shared by all graphs that compute the same functions."""
+        key = (
+            FrozenFunctionGraph.from_io(self.free + self.shared, [self.logp, *self.stored]),
+            len(self.free),
+            self.check_bounds,
+        )
+        with _compiling:
+            if key not in _programs:
+                _programs[key] = Program(self)
+                if len(_programs) > _MOST_PROGRAMS:
+                    _programs.popitem(last=False)
+            _programs.move_to_end(key)
+            return _programs[key]
+
+
+class Program:
+    """The compiled density with its gradient, and the map from a position to the stored variables."""
+
+    def __init__(self, graph: Graph) -> None:
+        inputs = graph.free + [variable.type() for variable in graph.shared]
+        explicit = dict(zip(graph.shared, inputs[len(graph.free) :], strict=True))
+        logp, *stored = clone_replace([graph.logp, *graph.stored], explicit)
+        logp = rewrite_pregrad(logp)
+        gradient = pt.grad(logp, graph.free, disconnected_inputs="ignore")
+        shapes = pt.stack([pt.constant(0, dtype="int64"), *(n for x in stored for n in tuple(x.shape))])
+        options = {"mode": "NUMBA", "on_unused_input": "ignore", "trust_input": True}
+        with pm.Model(check_bounds=graph.check_bounds, model=None):
+            density = pm.compile(inputs, [logp, _flat(gradient)], **options)
+            self.outputs = pm.compile(inputs, [shapes, _flat(stored)], **options)
+        self.ndims = [variable.ndim for variable in stored]
+        self.density_entry = _entry_point(density, inputs, len(graph.free), _DENSITY_SOURCE, _DENSITY)
+        self.outputs_entry = _entry_point(self.outputs, inputs, len(graph.free), _OUTPUTS_SOURCE, _OUTPUTS)
+
+    def bind(
+        self, point: Sequence[np.ndarray], data: Sequence[Any], start: Callable[[int], np.ndarray]
+    ) -> tuple[CompiledPyMCModel, list[tuple[int, ...]]]:
+        """The program on these data, for nutpie, and the shapes of the variables in its flat draws."""
+        arrays = [np.require(value, requirements="CW") for value in data]
+        offsets = np.cumsum([0, *(value.size for value in point)])
+        rows = [(8 * offset, *value.shape) for offset, value in zip(offsets, point, strict=False)]
+        rows += [(array.ctypes.data, *array.shape) for array in arrays]
+        lengths, flat = self.outputs(*point, *arrays)
+        shapes = [tuple(map(int, shape)) for shape in np.split(lengths[1:], np.cumsum(self.ndims)[:-1])]
+        compiled = CompiledPyMCModel(
+            compiled_logp_func=self.density_entry,
+            compiled_expand_func=self.outputs_entry,
+            initial_point_func=start,
+            shared_data=dict(enumerate(arrays)),  # Keeps the memory behind the addresses alive.
+            user_data=np.array([entry for row in rows for entry in row], dtype=np.int64),
+            n_expanded=len(flat),
+            shape_info=(["flat"], [slice(0, len(flat))], [(len(flat),)]),
+            _n_dim=int(offsets[-1]),
+            **dict.fromkeys(["dims", "shared_var_keys", "logp_func", "expand_func", "_shapes", "_coords"]),
+        )
+        return compiled, shapes
+
+
+def _flat(variables: Sequence[Any]) -> Any:
+    return pt.concatenate([variable.astype("float64").ravel() for variable in variables])

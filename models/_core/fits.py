@@ -1,0 +1,65 @@
+"""Reading a fit back. All that prediction needs is in the DataTree, so a loaded fit works as a fresh one does."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bvmzoo.priors import Process, from_dict
+
+FORMAT_VERSION = 1
+
+
+def recipe(idata: xr.DataTree, model: str | None = None) -> dict[str, Any]:
+    """What the factory recorded about the model."""
+    groups = getattr(idata, "children", {})
+    if (
+        "posterior" not in groups
+        or "constant_data" not in groups
+        or "recipe" not in idata["constant_data"].coords
+    ):
+        raise ValueError("Expected a bvmzoo model's fit, with its posterior and constant_data groups.")
+    if (version := int(idata["constant_data"]["format_version"][0])) > FORMAT_VERSION:
+        raise ValueError(
+            f"This fit has format {version}, and this bvmzoo reads up to {FORMAT_VERSION}. Upgrade it."
+        )
+    found = json.loads(str(idata["constant_data"]["recipe"].values[0]))
+    if model is not None and found["model"] != model:
+        raise ValueError(f"This is a fit of the model {found['model']!r}, not of {model!r}.")
+    return found
+
+
+def draws(idata: xr.DataTree, name: str) -> np.ndarray:
+    """A posterior variable with its chains joined along the first axis."""
+    values = idata["posterior"][name].transpose("chain", "draw", ...).values
+    return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+
+
+def paths(
+    idata: xr.DataTree, design: Callable[[Process, np.ndarray, int], np.ndarray], stratum: int | None = None
+) -> Callable[[np.ndarray], np.ndarray]:
+    """The posterior draws of level + Σ coefₖ eₖ(u), as a function from u to an array (point, draw)."""
+    posterior, coef = idata["posterior"], draws(idata, "coef")
+    level = draws(idata, "level") if "level" in posterior else np.zeros(coef.shape[:-1])
+    if stratum is not None:
+        coef, level = coef[:, stratum], level[:, stratum]
+    picked = draws(idata, "component") if "component" in posterior else np.zeros(len(coef))
+    parts = [(from_dict(part["process"]), part["size"]) for part in recipe(idata)["components"]]
+    stacked = np.hstack(
+        [coef[:, :size] * (picked == index)[:, None] for index, (_, size) in enumerate(parts)]
+    )
+
+    def evaluate(u: np.ndarray) -> np.ndarray:
+        return np.hstack([design(process, u, size) for process, size in parts]) @ stacked.T + level
+
+    return evaluate
+
+
+def component_labels(processes: list[Any]) -> dict[str, Any]:
+    """Coordinates for the weights of a mixture's components."""
+    return {
+        "component": np.arange(len(processes)),
+        "alpha": ("component", [part.alpha for part in processes]),
+    }

@@ -1,0 +1,140 @@
+"""A model as plain arrays. A factory goes from data to a plan, and from the plan to a PyMC graph."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pytensor.tensor import TensorType
+from scipy.special import softmax
+
+from bvmzoo.models._core import latent
+from bvmzoo.models._core.fits import FORMAT_VERSION
+from bvmzoo.models._core.part import Part
+from bvmzoo.models._core.reduction import Watched, current, digest
+from bvmzoo.models._core.whitened import quantile_table
+
+Variables = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that tells one model of a kind from another.
+
+    Attributes:
+        likelihood: Adds the observed variables, given the data containers and free variables by name.
+        arrays: The value of each data container.
+        dims: The dims of those containers that have any.
+        coords: The labels of each dim, or its length.
+        theta_prior: The user's prior on θ, if any.
+    """
+
+    likelihood: Callable[[Variables], None]
+    arrays: dict[str, np.ndarray]
+    dims: dict[str, tuple[str, ...]]
+    coords: dict[str, Any]
+    theta_prior: Any = None
+
+    @property
+    def structure(self) -> tuple | None:
+        """Equal for plans whose graphs are the same. None if the graph holds a user's distribution."""
+        shapes = tuple((name, array.ndim) for name, array in self.arrays.items())
+        return (self.likelihood, shapes, tuple(self.coords)) if self.theta_prior is None else None
+
+    def build(self) -> pm.Model:
+        """A fresh PyMC model."""
+        with pm.Model() as model:
+            for dim, labels in self.coords.items():
+                model.add_coord(dim, **{"length" if isinstance(labels, int) else "values": labels})
+            variables = {}
+            for name, array in self.arrays.items():
+                kind = TensorType("float64", shape=(None,) * array.ndim)
+                variables[name] = Watched(name=name, type=kind, value=array.copy(), strict=False)
+                model.register_data_var(variables[name], dims=self.dims.get(name))
+            self.likelihood(latent.add(variables, self.theta_prior))
+        return model
+
+
+def assemble(
+    name: str,
+    likelihood: Callable[[Variables], None],
+    parts: Sequence[Part],
+    weights: np.ndarray,
+    *,
+    data: Mapping[str, tuple[tuple[str, ...], Any]],
+    fixed: Mapping[str, Any],
+    coords: Mapping[str, Any],
+    recipe: Mapping[str, Any],
+    theta_prior: Any = None,
+) -> Plan:
+    """Join the parts of a prior with the data.
+
+    Args:
+        name: The model's name.
+        likelihood: See `Plan`.
+        parts: One for each component of the prior.
+        weights: Their prior weights.
+        data: The user's data, with dims.
+        fixed: Other arrays that all components share. `latent` lists those that state priors.
+        coords: Labels for the dims that have them.
+        recipe: What `predict` needs to know, as JSON.
+        theta_prior: The user's prior on θ, if any.
+    """
+    size, hyper = max(part.size for part in parts), parts[0].hyper
+    each = [part.arrays(size, batched="stratum" in coords) for part in parts]
+    arrays = {key: value for key, (_, value) in data.items()} | dict(fixed)
+    arrays |= each[0] if len(parts) == 1 else _stacked(parts, each, weights)
+    if hyper.scale.sd:
+        arrays["scale_prior"] = hyper.scale
+    if hyper.level is not None:
+        arrays["level_prior"] = hyper.level
+    arrays["format_version"] = [FORMAT_VERSION]
+    arrays = {key: np.asarray(value, dtype=float, order="C") for key, value in arrays.items()}
+    dims = {key: named for key, (named, _) in data.items()}
+    lengths = {dim: n for key, named in dims.items() for dim, n in zip(named, arrays[key].shape, strict=True)}
+    described = {
+        "model": name,
+        "components": [{"process": part.process.to_dict(), "size": part.size} for part in parts],
+        "digests": {key: digest(arrays[key]) for key in data},
+    }
+    coords = {**lengths, "term": size, **coords, "recipe": [json.dumps(described | dict(recipe))]}
+    return Plan(likelihood, arrays, dims | {"format_version": ("recipe",)}, coords, theta_prior)
+
+
+def _stacked(parts: Sequence[Part], each: Sequence[dict], weights: np.ndarray) -> dict[str, np.ndarray]:
+    """The components' arrays along a leading axis, and the table that picks among them."""
+    arrays = {}
+    for key in each[0]:
+        shape = np.max([np.shape(own[key]) for own in each], axis=0).astype(int)
+        padding = [[(0, n) for n in shape - np.shape(own[key])] for own in each]
+        stack = [
+            np.pad(own[key], pad, "edge") if pad else own[key] for own, pad in zip(each, padding, strict=True)
+        ]
+        arrays[latent.EACH + key] = np.array(stack)
+    arrays[latent.EACH + "used"] = np.array(
+        [np.arange(len(each[0]["coef_sd"])) < part.size for part in parts]
+    )
+    edges = np.append(0, np.cumsum(weights))
+    evidence = np.array([part.evidence for part in parts])
+    # The floor lets NUTS visit a component that Laplace's approximation underrates.
+    share = softmax(evidence + np.log(weights)) + 1e-4
+    arrays["whiten_pick"] = quantile_table(np.repeat(edges, 2)[1:-1], np.repeat(np.log(share / weights), 2))
+    arrays["whiten_pick_mode"] = edges[share.argmax()] + weights[share.argmax()] / 2
+    return arrays | {"component_edges": edges}
+
+
+def changed_data(model: pm.Model) -> list[str]:
+    """The data that differ from those that a factory tuned this model to."""
+    if "recipe" not in model.coords:
+        return []
+    digests = json.loads(model.coords["recipe"][0])["digests"]
+    held = {name: model.named_vars.get(name) for name in digests}
+    held |= {
+        f"{rv.name}_data": model.rvs_to_values[rv]
+        for rv in model.observed_RVs
+        if f"{rv.name}_data" in digests
+    }
+    values = {name: current(variable) for name, variable in held.items()}
+    return [name for name, value in values.items() if value is None or digest(value) != digests[name]]

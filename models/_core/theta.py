@@ -1,0 +1,136 @@
+"""θ's prior: the default for coefficients of covariates, and a user's own distribution as plain functions."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.distributions.distribution import SymbolicRandomVariable, _support_point, support_point
+from pymc.distributions.shape_utils import change_dist_size
+from pymc.logprob.abstract import MeasurableOp, _logprob
+from pymc.util import check_dist_not_registered
+from scipy.optimize import minimize
+
+from bvmzoo.models._core.whitened import constraint
+
+
+class EffectsPrior(SymbolicRandomVariable):
+    """θ ~ N(0, (R′R)⁻¹) for an upper triangular R, whose density needs no solve."""
+
+    default_output = 1
+    _print_name = ("MvNormal", r"\operatorname{MvNormal}")
+
+    @classmethod
+    def dist(cls, root: Any) -> Any:
+        rng, matrix = pt.random.shared_rng(seed=None), root.type()
+        inner = rng.type()
+        next_rng, noise = pt.random.normal(size=matrix.shape[:1], rng=inner, return_next_rng=True)
+        draw = pt.linalg.solve_triangular(matrix, noise, lower=False)
+        return cls(inputs=[inner, matrix], outputs=[next_rng, draw], ndim_supp=1, name=cls.__name__)(
+            rng, root
+        )
+
+
+@_logprob.register(EffectsPrior)
+def _effects_logp(op: EffectsPrior, values: Any, rng: Any, root: Any, **kwargs: Any) -> Any:
+    return (pt.log(pt.diagonal(root)) - 0.5 * (pt.dot(values[0], root.T) ** 2 + np.log(2 * np.pi))).sum(
+        axis=-1
+    )
+
+
+@_support_point.register(EffectsPrior)
+def _effects_support_point(op: EffectsPrior, rv: Any, rng: Any, root: Any) -> Any:
+    return pt.zeros_like(root[0])
+
+
+def effects_precision(covariates: np.ndarray, spread: float, weight: np.ndarray | None = None) -> np.ndarray:
+    """Cov(Z)/spread², the precision of the default prior. No change of units or of coding alters that prior."""
+    size = covariates.shape[1]
+    return (
+        np.cov(covariates.T, bias=True, aweights=weight).reshape(size, size) / spread**2
+        if size
+        else np.eye(0)
+    )
+
+
+def checked(dist: Any, size: int | None = None) -> Any:
+    """A user's prior with θ's shape: a scalar, or a vector of that size. None stays None."""
+    if dist is None:
+        return None
+    owner = getattr(dist, "owner", None)
+    if owner is None or not isinstance(owner.op, MeasurableOp) or not dist.dtype.startswith("float"):
+        raise ValueError(
+            "theta_prior must be a continuous PyMC distribution with no name, as pm.Normal.dist(0, 1)."
+        )
+    check_dist_not_registered(dist)
+    if size is not None and dist.ndim == 0:
+        return change_dist_size(dist, (size,))
+    shape, wanted = tuple(map(int, _function([], dist.shape)())), () if size is None else (size,)
+    if shape != wanted:
+        raise ValueError(f"theta_prior has shape {shape}, but θ has shape {wanted}.")
+    return dist
+
+
+def _function(inputs: list[Any], outputs: Any) -> Callable[..., Any]:
+    """Interpreted, because it runs too few times to repay a compile."""
+    function = pytensor.function(
+        inputs, outputs, mode=pytensor.Mode("py", "fast_compile"), on_unused_input="ignore"
+    )
+
+    def quiet(*args: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return function(*args)
+
+    return quiet
+
+
+def log_density(dist: Any) -> Callable[[np.ndarray], np.ndarray]:
+    """A scalar prior's log density at many points."""
+    points = pt.dvector()
+    return _function([points], pm.logp(dist, points))
+
+
+def extent(dist: Any) -> tuple[float, float, float]:
+    """The lower end, a typical point and the upper end of a scalar prior's support."""
+    bound = constraint(dist)
+    ends = pt.as_tensor(np.array([-1e300, 1e300]))
+    (low, high), middle = _function(
+        [], [bound.backward(ends, *dist.owner.inputs) if bound else ends, support_point(dist)]
+    )()
+    return float(min(low, high)), float(middle), float(max(low, high))
+
+
+def locate(
+    dist: Any, centre: np.ndarray, gradient: np.ndarray, precision: np.ndarray, sd: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Where θ's posterior lies under a user's prior, if the log-likelihood is quadratic about `centre`.
+
+    Returns:
+        θ at the mode, then the mode and a square root of the covariance in the prior's unconstrained space.
+    """
+    bound, inputs, free = constraint(dist), dist.owner.inputs, pt.dvector()
+    theta = bound.backward(free, *inputs) if bound else free
+    gap = theta - centre
+    loss = gap @ (0.5 * precision @ gap - gradient) - pm.logp(dist, theta).sum()
+    loss -= bound.log_jac_det(free, *inputs).sum() if bound else 0
+    objective, natural = _function([free], [loss, pt.grad(loss, free)]), _function([free], theta)
+    guesses = [pt.as_tensor(centre), support_point(dist)]
+    starts = _function([], [bound.forward(guess, *inputs) if bound else guess for guess in guesses])()
+    loc = min(starts, key=lambda start: np.nan_to_num(objective(start)[0], nan=np.inf))
+    if len(loc) != len(centre):
+        raise ValueError("theta_prior must have a density on as many dimensions as θ has.")
+    root = np.diag(np.full(len(sd), 0.3) if bound else sd)
+
+    def whitened(v: np.ndarray) -> tuple[float, np.ndarray]:
+        value, slope = objective(loc + root @ v)
+        return (float(value), root.T @ slope) if np.isfinite(value) else (1e300, np.zeros_like(v))
+
+    for _ in range(4):
+        loc = loc + root @ minimize(whitened, np.zeros(len(loc)), jac=True, method="BFGS").x
+        # Differences over a whole sd see past a kink, as at the centre of a Laplace prior.
+        hessian = np.array([whitened(step)[1] - whitened(-step)[1] for step in np.eye(len(loc))])
+        values, vectors = np.linalg.eigh((hessian + hessian.T) / 4)
+        root = root @ vectors / np.sqrt(np.maximum(values, 0.04))
+    return natural(loc), loc, root

@@ -1,0 +1,153 @@
+"""A wrapper that leaves a prior as it is, and has NUTS move in coordinates where the posterior is N(0, I).
+
+The wrapper's extra inputs say where the posterior lies. The density ignores them and a stateless transform
+reads them, so a poor choice can slow the sampler but cannot change the posterior.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
+from pymc.distributions.transforms import _default_transform
+from pymc.logprob.abstract import _logprob
+from pymc.logprob.transforms import Transform
+
+
+def constraint(dist: Any) -> Any:
+    """PyMC's own map from the real line to the support of a distribution, if it needs one."""
+    return _default_transform(dist.owner.op, dist)
+
+
+class _Linear(Transform):
+    """x = T(W (loc + sd u)), where T is the prior's constraint and the matrix W is optional."""
+
+    name = "whitened"
+
+    @staticmethod
+    def _free(u: Any, loc: Any, sd: Any, matrix: Any = None, log_det: Any = None) -> Any:
+        shifted = loc + sd * u
+        if matrix is None:
+            return shifted
+        return pt.dot(matrix, shifted) if matrix.ndim == 2 else (matrix * shifted[:, None, :]).sum(axis=-1)
+
+    def backward(self, value: Any, dist: Any, *frame: Any) -> Any:
+        free, bound = self._free(value, *frame), constraint(dist)
+        return free if bound is None else bound.backward(free, *dist.owner.inputs)
+
+    def forward(self, value: Any, dist: Any, loc: Any, sd: Any, *rotation: Any) -> Any:
+        if (bound := constraint(dist)) is not None:
+            value = bound.forward(value, *dist.owner.inputs)
+        if rotation:
+            value = pt.linalg.solve(rotation[0], value, b_ndim=1)
+        return (value - loc) / sd
+
+    def log_jac_det(self, value: Any, dist: Any, *frame: Any) -> Any:
+        total = pt.log(frame[1]).sum() + (frame[3] if len(frame) > 2 else 0)
+        if (bound := constraint(dist)) is not None:
+            total += bound.log_jac_det(self._free(value, *frame), *dist.owner.inputs).sum()
+        return total
+
+
+def segment(knots: Any, x: Any) -> Any:
+    """The index of the interval between knots that holds x, or of the nearest one."""
+    return pt.clip(pt.searchsorted(knots, x, side="right") - 1, 0, knots.shape[0] - 2)
+
+
+class _Quantile(Transform):
+    """x = Q⁻¹(Φ(u)), where Q has a density whose logarithm is linear between knots.
+
+    The table's rows are the knots, Q there, its density there, and the slope of the log density.
+    """
+
+    name = "quantile"
+
+    @staticmethod
+    def _locate(u: Any, table: Any) -> tuple[Any, Any, Any]:
+        """The segment, and the ratio of the density at x to the density at its left knot, less one."""
+        p = 0.5 * pt.erfc(-u / np.sqrt(2))
+        j = segment(table[1], p)
+        return j, pt.maximum(table[3, j] * (p - table[1, j]) / table[2, j], -1 + 1e-15), table[2, j]
+
+    def backward(self, value: Any, dist: Any, table: Any, mode: Any) -> Any:
+        j, growth, _ = self._locate(value, table)
+        return pt.minimum(table[0, j] + pt.log1p(growth) / table[3, j], table[0, j + 1])
+
+    def forward(self, value: Any, dist: Any, table: Any, mode: Any) -> Any:
+        j = segment(table[0], value)
+        p = table[1, j] + table[2, j] * pt.expm1(table[3, j] * (value - table[0, j])) / table[3, j]
+        return -np.sqrt(2) * pt.erfcinv(2 * p)
+
+    def log_jac_det(self, value: Any, dist: Any, table: Any, mode: Any) -> Any:
+        _, growth, density = self._locate(value, table)
+        return -0.5 * (value**2 + np.log(2 * np.pi)) - pt.log(density) - pt.log1p(growth)
+
+
+def quantile_table(knots: np.ndarray, log_density: np.ndarray) -> np.ndarray:
+    """The table of a quantile transform. A floor keeps all of the range within NUTS's reach."""
+    widths = np.diff(knots)
+    density = np.exp(log_density - log_density.max())
+    density += 1e-7 * np.trapezoid(density, knots) / widths.sum()
+    rise = np.diff(np.log(density))
+    rise[np.abs(rise) < 1e-9] = 1e-9
+    cdf = np.append(0, np.cumsum(density[:-1] * widths * np.expm1(rise) / rise))
+    slope = np.append(rise / np.where(widths > 0, widths, 1), 1)
+    return np.array([knots, cdf / cdf[-1], density / cdf[-1], slope])
+
+
+class Whitened(SymbolicRandomVariable):
+    """A prior together with the inputs of its transform."""
+
+    transform: ClassVar[Transform]
+
+    @classmethod
+    def add(cls, name: str, dist: Any, *frame: Any, dims: Sequence[str] = ()) -> Any:
+        """Add a free variable with the prior `dist` to the current model."""
+        inputs = [dist, *map(pt.as_tensor, frame)]
+        prior = dist.owner.op
+        label = getattr(prior, "_print_name", ("Prior", "Prior"))
+        op = _build(cls, prior.ndim_supp, label, tuple(variable.type for variable in inputs))
+        return pm.modelcontext(None).register_rv(op(*inputs), name, dims=tuple(dims) or None)
+
+
+class Linear(Whitened):
+    """Takes loc and sd, of the variable's shape, and optionally a matrix and its log determinant."""
+
+    transform = _Linear()
+
+
+class Quantile(Whitened):
+    """Takes a `quantile_table` and the mode. NUTS then crosses between modes, and weighs them rightly."""
+
+    transform = _Quantile()
+
+
+@functools.cache
+def _build(kind: type[Whitened], ndim_supp: int, label: tuple[str, str], types: tuple[Any, ...]) -> Whitened:
+    inputs = [variable_type() for variable_type in types]
+    op = kind(inputs=inputs, outputs=[inputs[0].copy()], ndim_supp=ndim_supp, name=kind.__name__)
+    op._print_name = label
+    return op
+
+
+@_logprob.register(Whitened)
+def _whitened_logp(op: Whitened, values: Sequence[Any], dist: Any, *frame: Any, **kwargs: Any) -> Any:
+    return pm.logp(dist, values[0], warn_rvs=False)
+
+
+@_default_transform.register(Whitened)
+def _whitened_transform(op: Whitened, rv: Any) -> Transform:
+    return op.transform
+
+
+@_support_point.register(Linear)
+def _linear_support_point(op: Linear, rv: Any, dist: Any, loc: Any, *frame: Any) -> Any:
+    return op.transform.backward(pt.zeros_like(loc), dist, loc, *frame)
+
+
+@_support_point.register(Quantile)
+def _quantile_support_point(op: Quantile, rv: Any, dist: Any, table: Any, mode: Any) -> Any:
+    return mode

@@ -1,0 +1,73 @@
+"""Survival, hazard and cumulative hazard curves."""
+
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+import xarray as xr
+
+from bvmzoo.models._core import bands, checks
+from bvmzoo.models.cox.posterior import Posterior
+
+MAX_POINTS = 100_000_000
+
+
+def _survival(log_cumulative: np.ndarray) -> np.ndarray:
+    values = np.exp(log_cumulative)
+    return np.exp(np.negative(values, out=values), out=values)
+
+
+_LINKS = {"survival": _survival, "hazard": np.exp, "cumulative_hazard": np.exp}
+
+
+@checks.checks_keywords
+def predict(
+    idata: xr.DataTree,
+    rows: Any = None,
+    times: Any = None,
+    *,
+    kind: Literal["survival", "hazard", "cumulative_hazard"] = "survival",
+    ci_prob: float = 0.95,
+) -> xr.Dataset:
+    """Curves for new rows, with pointwise and simultaneous bands.
+
+    With delayed entry, survival is conditional on reaching the first entry time.
+
+    Args:
+        idata: A fit of `cox.model`.
+        rows: A frame, or a dict, with the columns that the model uses. By default, the average covariates
+            in each stratum, which give the baseline.
+        times: Times up to the last follow-up, in the units of the data.
+        kind: Which curve.
+        ci_prob: The probability of both bands.
+
+    Returns:
+        `mean`, the pointwise `lower` and `upper`, and `band_lower` and `band_upper`, which hold over the whole
+        follow-up at once. The dims are `row` and `time`.
+    """
+    if kind not in _LINKS:
+        raise ValueError(f"There is no kind {kind!r}. {checks.nearest(kind, _LINKS)}")
+    fit = Posterior(idata)
+    new, at = fit.rows(rows), fit.times(times)
+    checks.at_most(len(new.labels) * len(at), MAX_POINTS, "predictions (rows × times)")
+    points = np.append(at, fit.edges[1:])
+    asked, reference = np.split(np.arange(len(points)), [len(at)])
+    distinct = np.column_stack([new.stratum, new.offset, new.covariates])
+    _, first, inverse = np.unique(distinct, axis=0, return_index=True, return_inverse=True)
+
+    def summarise(logs: np.ndarray, row: int) -> np.ndarray:
+        eta = fit.predictor(new, row)
+        return bands.summarise(lambda index: logs[index] + eta, asked, reference, ci_prob, _LINKS[kind])
+
+    results = np.empty((len(first), len(bands.SUMMARIES), len(at)))
+    for stratum in np.unique(new.stratum):
+        with np.errstate(divide="ignore"):
+            logs = (
+                fit.log_hazard(stratum, points)
+                if kind == "hazard"
+                else np.log(fit.baseline(stratum).at(points))
+            )
+        own = np.flatnonzero(new.stratum[first] == stratum)
+        results[own] = bands.in_threads(partial(summarise, logs), first[own])
+    coords = {"row": new.labels} | bands.axis("time", at, fit.source["time"])
+    return bands.labelled(results[inverse].swapaxes(0, 1), coords, kind.replace("_", " "), ci_prob)
