@@ -1,1 +1,16 @@
+from .comparison import compare as compare
+from .plots.bvm import plot_bvm as plot_bvm
+from .plots.calibration import plot_calibration as plot_calibration
+from .plots.convergence import plot_convergence as plot_convergence
+from .plots.coverage import plot_coverage as plot_coverage
+from .plots.fit import plot_fit as plot_fit
+from .plots.phase import plot_phase as plot_phase
+from .plots.quantiles import plot_quantiles as plot_quantiles
+from .plots.ring import plot_ring as plot_ring
 from .sampling import sample as sample
+from .studies.contraction import Contracting as Contracting
+from .studies.contraction import rates as rates
+from .studies.ranks import calibration as calibration
+from .studies.repeated import convergence as convergence
+from .studies.repeated import coverage as coverage
+from .studies.repeated import phase as phase

@@ -1,0 +1,110 @@
+"""How far θ's posterior is from the efficient Gaussian."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from bvmzoo.experiments.components import Fit, marginals, normals, positions
+from bvmzoo.experiments.distance import Normal, tv_floor
+from bvmzoo.experiments.joint import whitener, worst_of_draws, worst_of_moments
+from bvmzoo.experiments.marginals import Marginal, Sampled, is_multimodal
+from bvmzoo.experiments.table import Table
+from bvmzoo.models.records import ExactPosterior, Gaussian
+
+
+def measure(marginal: Marginal, normal: Normal, ci_prob: float) -> dict[str, float]:
+    """The numbers of one component's comparison."""
+    tails = np.array([1 - ci_prob, 1 + ci_prob]) / 2
+    lower, upper = marginal.quantile(tails)
+    gaussian_lower, gaussian_upper = normal.mean + normal.sd * ndtri(tails)
+    return {
+        "tv": np.nan if np.isnan(normal.sd) else marginal.tv(normal),
+        "tv_floor": tv_floor(marginal.shape_ess),
+        "bias": (marginal.mean - normal.mean) / normal.sd,
+        "sd_ratio": marginal.sd / normal.sd,
+        "lower": lower,
+        "upper": upper,
+        "gaussian_lower": gaussian_lower,
+        "gaussian_upper": gaussian_upper,
+        "ess": marginal.ess,
+        "r_hat": marginal.r_hat,
+    }
+
+
+def _verdict(parts: Sequence[Marginal], tv: float, floor: float, tolerance: float) -> str:
+    if any(part.failure for part in parts):
+        return "sampler failed"
+    if np.isnan(tv):
+        return "no Gaussian"
+    if any(map(is_multimodal, parts)):
+        return "multimodal"
+    if abs(tv - tolerance) < 2 * floor:
+        return "unresolved"
+    return "close" if tv <= tolerance else "far"
+
+
+def _joint(
+    fit: Fit, gaussian: Gaussian, parts: Sequence[Marginal], tvs: list[float], tolerance: float
+) -> dict[str, Any]:
+    """The joint check over the components that have a Gaussian."""
+    kept = np.flatnonzero([np.isfinite(normal.sd) for normal in normals(gaussian)])
+    parts = [parts[at] for at in kept.tolist()]
+    tv = floor = least = most = np.nan
+    if len(parts) > 1 and not any(part.failure for part in parts):
+        whiten = whitener(gaussian.covariance[np.ix_(kept, kept)])
+        centre = gaussian.mean.values[kept]
+        ess = min(part.shape_ess for part in parts)
+        if isinstance(fit, ExactPosterior):
+            order = np.array(positions(fit.mean, gaussian))[kept]
+            covariance = whiten @ fit.covariance[np.ix_(order, order)] @ whiten.T
+            tv = worst_of_moments(whiten @ ([part.mean for part in parts] - centre), covariance)
+        else:
+            chains = np.stack([part.chains for part in parts if isinstance(part, Sampled)])
+            white = np.tensordot(whiten, chains - centre[:, None, None], axes=1)
+            covariance = np.cov(white.reshape(len(parts), -1))
+            tv = worst_of_draws(white, min(part.local_ess for part in parts))
+        tv, floor = max(tv, *np.take(tvs, kept)), tv_floor(ess / 2)
+        least, most = np.sqrt(np.linalg.eigvalsh(covariance)[[0, -1]].clip(0))
+    return {
+        "joint_verdict": _verdict(parts, tv, floor, tolerance),
+        "joint_tv": tv,
+        "joint_tv_floor": floor,
+        "joint_sd_ratio_min": least,
+        "joint_sd_ratio_max": most,
+    }
+
+
+def compare(fit: Fit, gaussian: Gaussian, *, tolerance: float = 0.1) -> Table:
+    """Measure sup_A |Π(θ ∈ A | data) − N(A)| for each component of θ, and give a verdict.
+
+    Args:
+        fit: Any DataTree whose posterior has `theta`, or an `ExactPosterior`.
+        gaussian: A model's `efficient_gaussian`. Components are matched by label.
+        tolerance: The largest total variation distance that counts as close. A shift of a quarter of a
+            standard deviation gives 0.1.
+
+    Returns:
+        A Dataset with, for each component: `tv`; `tv_floor`, the mean `tv` of exact Gaussian draws with this
+        ESS; `bias`, in Gaussian standard deviations; `sd_ratio`; the 95% intervals `lower` to `upper` and
+        `gaussian_lower` to `gaussian_upper`; `ess`; `r_hat`; and `verdict`. That is "close" or "far";
+        "unresolved" if `tv` is within twice `tv_floor` of the tolerance; "multimodal"; "no Gaussian"; or
+        "sampler failed", with the reason in `attrs["note"]`. A vector θ also gets the `joint_`
+        variables, which describe its linear combinations.
+    """
+    if not 0 < tolerance < 1:
+        raise ValueError(f"tolerance must lie between 0 and 1, not {tolerance}.")
+    parts = marginals(fit, gaussian)
+    rows: list[dict[str, Any]] = []
+    for part, normal in zip(parts, normals(gaussian), strict=True):
+        row = measure(part, normal, 0.95)
+        rows.append({"verdict": _verdict([part], row["tv"], row["tv_floor"], tolerance), **row})
+    like = gaussian.mean
+    variables = {name: (like.dims, np.reshape([row[name] for row in rows], like.shape)) for name in rows[0]}
+    if len(parts) > 1:
+        variables |= _joint(fit, gaussian, parts, [row["tv"] for row in rows], tolerance)
+    attrs: dict[str, Any] = {"tolerance": tolerance, "form": gaussian.form, "ci_prob": 0.95}
+    if failures := sorted({part.failure for part in parts} - {""}):
+        attrs["note"] = f"No verdict on the theorem where the sampler failed: {'; '.join(failures)}."
+    return Table(variables, coords=like.coords, attrs=attrs)

@@ -1,0 +1,1 @@
+"""Figures, one to a file. They draw finished results."""

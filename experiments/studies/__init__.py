@@ -1,0 +1,1 @@
+"""Simulation studies: many replications of simulate, fit and measure, saved as they finish."""

@@ -1,0 +1,122 @@
+"""How fast the posterior of the function contracts around the truth."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol, Unpack, runtime_checkable
+
+import numpy as np
+import xarray as xr
+
+from bvmzoo.experiments.components import theta_draws
+from bvmzoo.experiments.marginals import Sampled
+from bvmzoo.experiments.plots.ring import plot_ring
+from bvmzoo.experiments.studies.design import Measured, Numbers, Options, Setting, require, resolve
+from bvmzoo.experiments.studies.fitting import check, nuts
+from bvmzoo.experiments.studies.grid import design
+from bvmzoo.experiments.studies.runner import run
+from bvmzoo.experiments.studies.summaries import mean_and_error, with_errors
+from bvmzoo.experiments.table import Table
+from bvmzoo.models.contract import Model
+
+_QUANTILES = {"radius": 0.5, "radius_05": 0.05, "radius_95": 0.95}
+
+
+@runtime_checkable
+class Contracting(Protocol):
+    """A model whose posterior distance to the true function can be measured."""
+
+    def distances(
+        self,
+        data: xr.Dataset,
+        truth: Any,
+        prior: Any = None,
+        fit: xr.DataTree | None = None,
+        draws: int = ...,
+        seed: Any = ...,
+    ) -> xr.Dataset:
+        """Posterior draws of some of `l2`, `hellinger` and `sup`, along the dim `draw`.
+
+        A model that is `Solvable` also takes `fit=None`, and then draws from its exact posterior.
+        """
+
+    def rate_bounds(self, truth: Any, prior: Any, n: Sequence[int]) -> xr.Dataset:
+        """εₙ as `upper` and ζₙ as `lower` along `n`, NaN where unknown, and the theory's `exponent`."""
+
+
+def _replicate(setting: Setting, data_seed: int, fit_seed: int, *, lower: float = np.nan) -> Measured:
+    model, truth, prior = setting.model, setting.truth, setting.prior
+    data = model.simulate(truth, n=setting.n, seed=data_seed)
+    fit = None
+    if not setting.exact:
+        fit = nuts(setting, data, prior, fit_seed)
+        theta, diverging = theta_draws(fit)
+        check(Sampled(chains, diverging) for chains in theta.values.reshape(-1, *theta.shape[-2:]))
+    found = model.distances(data, truth, prior=prior, fit=fit, draws=setting.draws, seed=fit_seed)
+    draws = np.stack([variable.values for variable in found.values()])
+    values = {name: np.quantile(draws, q, axis=1).tolist() for name, q in _QUANTILES.items()}
+    values["mass_inside"] = np.heaviside(lower - draws, 1).mean(axis=1).tolist()
+    return Measured([str(name) for name in found], values)
+
+
+def _summarise(values: Mapping[str, np.ndarray]) -> dict[str, float]:
+    logs = {name: mean_and_error(np.log(values[name])) for name in _QUANTILES}
+    radii = {name: (np.exp(mean), np.exp(mean) * error) for name, (mean, error) in logs.items()}
+    return with_errors(radii | {"mass_inside": mean_and_error(values["mass_inside"])})
+
+
+def _exponents(result: xr.Dataset) -> tuple[xr.DataArray, xr.DataArray]:
+    """The least-squares slope of −log radius on log n, with the error that the radii's errors give it."""
+    known = result["radius"].notnull()
+    log_n = xr.ufuncs.log(result["n"].broadcast_like(known).where(known))
+    centred = log_n - log_n.mean("n")
+    weights = centred / (centred**2).sum("n")
+    variances = (weights * result["radius_se"] / result["radius"]) ** 2
+    return (
+        -(weights * np.log(result["radius"])).sum("n", min_count=2),
+        variances.where(known, 0).sum("n", skipna=False).where(known.sum("n") > 1) ** 0.5,
+    )
+
+
+def rates(model: Model | str, n: Numbers, *, reps: int = 20, **options: Unpack[Options]) -> Table:
+    """Measure the posterior's distance to the true function against n, and fit its exponent.
+
+    Args:
+        model: A model that is also `Contracting`, or a bundled model's name.
+        n: The sample sizes. An exponent needs at least two.
+        reps: Replications of each setting.
+        **options: As for `coverage`. Give `alpha`, one or several, or a `prior`.
+
+    Returns:
+        For each setting and `distance`, with Monte Carlo errors in `_se`: the posterior median `radius` and
+        the quantiles `radius_05` and `radius_95`, as geometric means over the replications; and
+        `mass_inside`, the posterior mass within ζₙ. `exponent` is the fitted r in radius ∝ n^(−r), and
+        `theory` the theory's. `upper` and `lower` are εₙ and ζₙ. Failures are counted as in `coverage`.
+    """
+    subject = resolve(model)
+    require(subject, Contracting, "A study of rates")
+    grid = design("rates", _replicate, subject, n, options)
+    sizes = grid.axes["n"].tolist()
+    bounds = [subject.rate_bounds(cell.truth, cell.prior, sizes) for cell in grid.settings[:: len(sizes)]]
+    upper, lower = (np.concatenate([bound[name].values for bound in bounds]) for name in ("upper", "lower"))
+    settings = [
+        replace(cell, replicate=partial(_replicate, lower=float(f"{radius:.8g}")))
+        for cell, radius in zip(grid.settings, lower, strict=True)
+    ]
+
+    def finish(result: xr.Dataset) -> xr.Dataset:
+        dims, shape = result["reps"].dims, result["reps"].shape
+        exponent, error = _exponents(result)
+        theory = xr.Variable(
+            dims[:-1], np.reshape([float(bound["exponent"]) for bound in bounds], shape[:-1])
+        )
+        return result.assign(
+            upper=(dims, upper.reshape(shape)),
+            lower=(dims, lower.reshape(shape)),
+            exponent=exponent,
+            exponent_se=error,
+            theory=xr.zeros_like(exponent) + theory,
+        )
+
+    grid = replace(grid, settings=settings)
+    return run(grid, reps, options, summarise=_summarise, finish=finish, plot=plot_ring, dim="distance")

@@ -1,0 +1,78 @@
+"""Turn a study's keywords into its grid of settings, refusing what does not fit together."""
+
+from collections.abc import Callable
+from difflib import get_close_matches
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from bvmzoo.experiments.studies.design import Design, Measured, Numbers, Options, Setting, require, whole
+from bvmzoo.models.contract import Indexed, Solvable
+
+
+def _axis(name: str, values: Numbers) -> np.ndarray:
+    axis = np.asarray(values, dtype=float)
+    if axis.ndim > 1 or not axis.size or not (np.isfinite(axis) & (axis > 0)).all():
+        raise ValueError(f"{name} must be one or more positive numbers, not {values!r}.")
+    if np.unique(axis).size < axis.size:
+        raise ValueError(f"{name} repeats a value: {values!r}.")
+    return np.sort(axis) if axis.ndim else axis
+
+
+def _priors(model: Any, alphas: list[float], prior: Any) -> dict[float | None, Any]:
+    if not alphas:
+        if callable(prior):
+            raise ValueError("A family of priors needs alpha, to choose among them.")
+        return {None: prior}
+    if prior is None:
+        require(model, Indexed, "Giving alpha without a family of priors")
+        prior = model.paper_prior
+    if not callable(prior):
+        raise ValueError("Give alpha or a prior, not both; or make prior a function of alpha.")
+    return {alpha: prior(alpha) for alpha in alphas}
+
+
+def _truths(model: Any, betas: list[float], theta: Any, truth: Any) -> dict[float | None, Any]:
+    if truth is None:
+        given = {} if theta is None else {"theta": theta}
+        return {beta: model.truth(beta=beta, **given) for beta in betas} or {None: model.truth(**given)}
+    is_truth = hasattr(truth, "theta")
+    if theta is not None or is_truth == bool(betas) or not (is_truth or callable(truth)):
+        raise ValueError("Give truth a truth, without beta or theta; or a function of beta, with beta.")
+    return {beta: truth(beta) for beta in betas} or {None: truth}
+
+
+def design(
+    name: str, replicate: Callable[[Setting, int, int], Measured], model: Any, n: Numbers, options: Options
+) -> Design:
+    """The grid of α × β × n. α and β are dims of the result only if they are given as sequences."""
+    known = list(Options.__annotations__)
+    for key in sorted(set(options) - set(known)):
+        nearest = get_close_matches(key, [*known, "reps"]) or known
+        raise ValueError(f"{name} has no option {key!r}. Did you mean {' or '.join(nearest)}?")
+    method = options.get("method", "auto")
+    if method not in ("auto", "exact", "nuts"):
+        raise ValueError(f"method must be 'auto', 'exact' or 'nuts', not {method!r}.")
+    if method == "exact":
+        require(model, Solvable, "The exact method")
+    sizes = np.atleast_1d(_axis("n", n))
+    if (sizes % 1).any() or sizes.max() >= 2**63:
+        raise ValueError(f"n must be whole numbers below 2**63, not {n!r}.")
+    given = {"alpha": options.get("alpha"), "beta": options.get("beta")}
+    axes = {key: _axis(key, values) for key, values in given.items() if values is not None}
+    alphas, betas = (np.ravel(axes.get(key, [])).tolist() for key in given)
+    axes["n"] = sizes.astype(np.int64)
+    common: dict[str, Any] = {
+        "exact": method != "nuts" and isinstance(model, Solvable),
+        "draws": whole("draws", options.get("draws", 500), 50),
+        "chains": whole("chains", options.get("chains", 2), 1),
+        "seed": whole("seed", options.get("seed", 0), 0),
+    }
+    priors = _priors(model, alphas, options.get("prior"))
+    truths = _truths(model, betas, options.get("theta"), options.get("truth"))
+    settings = [
+        Setting(replicate, model, size, alpha, beta, truths[beta], priors[alpha], **common)
+        for alpha, beta, size in product(priors, truths, axes["n"].tolist())
+    ]
+    return Design(name, axes, settings)

@@ -1,0 +1,79 @@
+"""The `bvmzoo` command."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import toy_models
+
+from bvmzoo.experiments import phase
+from bvmzoo.experiments.cli import main
+
+STUDY = "study coverage --model toy_models:location --n 10 --out study"
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+
+def test_help_imports_nothing_heavy():
+    code = "from bvmzoo.experiments.cli import main; main(['study', '--help'])"
+    run = subprocess.run([sys.executable, "-X", "importtime", "-c", code], capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert "--scheduler" in run.stdout
+    assert "argparse" in imported
+    assert not imported & {"numpy", "pandas", "xarray", "pymc", "matplotlib", "rich"}
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (STUDY + " --rep 5", "Did you mean --reps?"),
+        (STUDY.replace("--model", "--modle"), "Did you mean --model?"),
+        (STUDY.replace("coverage", "covrage"), "invalid choice: 'covrage'"),
+        (STUDY + " --reps many", "invalid int value"),
+        (STUDY + " --reps -1", "reps must be"),
+        (STUDY + " --model cocks", "no model 'cocks'"),
+        (STUDY + " --model toy_models:locaton", "Cannot load the model"),
+        (STUDY + " --model no_such_module:thing", "Cannot load the model"),
+        (STUDY + " --alpha 2 --prior-option tide=false", "unexpected keyword argument 'tide'"),
+        (STUDY + " --untied", "needs alpha"),
+        (STUDY.replace("coverage", "rates"), "needs distances"),
+        (STUDY.replace("coverage", "calibration") + " --ci-prob 0.9", "no option 'ci_prob'"),
+        ("demo --output x", "Did you mean --out?"),
+        ("", "required"),
+    ],
+)
+def test_a_mistake_gets_one_line(words, message, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(words.split())
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not Path("study").exists()
+
+
+def test_the_command_gives_what_python_gives(capsys):
+    words = "study phase --model toy_models:location --n 1e2 --alpha 1 2 --beta 2 --untied --reps 4 --seed 3"
+    assert main([*words.split(), "--workers", "1", "--out", "study"]) == 0
+    printed = capsys.readouterr()
+    assert "8/8" in printed.err
+    assert "left" in printed.err
+    assert "phase.png in study" in printed.out
+    grid = {"alpha": [1, 2], "beta": 2, "prior": lambda alpha: 100 * alpha}
+    expected = phase(toy_models.location, 100, reps=4, seed=3, workers=1, **grid)
+    assert pd.read_csv("study/summary.csv")["tv"].tolist() == pytest.approx(expected.tv.values.ravel())
+
+
+def test_a_folder_with_its_own_models_file():
+    Path("models.py").write_text(Path(toy_models.__file__).read_text())
+    words = "study convergence --model models:fragile --n 10 --reps 9 --workers 2 --out study --quiet"
+    run = subprocess.run(
+        [Path(sys.executable).with_name("bvmzoo"), *words.split()], capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stderr
+    failed = pd.read_csv("study/summary.csv")["failed"].item()
+    assert run.stderr.startswith(f"{failed} of 9 replications failed")
