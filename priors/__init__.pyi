@@ -4,5 +4,14 @@ from .mixture import Mixture as Mixture
 from .mixture import Prior as Prior
 from .mixture import Process as Process
 from .mixture import from_dict as from_dict
+from .rates import closed_form_rate as closed_form_rate
+from .rates import lower_rate as lower_rate
+from .rates import upper_rate as upper_rate
+from .riemann_liouville import RiemannLiouville as RiemannLiouville
 from .rl import RLProcess as RLProcess
 from .series import SeriesProcess as SeriesProcess
+from .theory import approximation as approximation
+from .theory import concentration as concentration
+from .theory import inverse_concentration as inverse_concentration
+from .theory import rkhs_norm as rkhs_norm
+from .theory import small_ball as small_ball

@@ -40,7 +40,7 @@ def finite(name: str, values: ArrayLike) -> Array:
     try:
         array = np.asarray(values, dtype=float)
     except (TypeError, ValueError):
-        raise ValueError(f"{name} must hold numbers, not {type(values).__name__}.") from None
+        raise ValueError(f"{name} must hold fixed numbers, not {type(values).__name__}.") from None
     if not np.isfinite(array).all():
         raise ValueError(f"{name} must be finite, but holds {array[~np.isfinite(array)][:3].tolist()}.")
     return array

@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg, special
 
 from bvmzoo.priors._checks import Array
@@ -62,11 +63,11 @@ def legendre_integrals(t: Array, order: float, count: int) -> Array:
 
 def _integrate(series: Array) -> Array:
     """The Legendre coefficients of ∫₀ᵗ of each column."""
-    return np.polynomial.legendre.legint(series, lbnd=-1, scl=0.5) * _band(*series.shape)
+    return np.where(_band(*series.shape), np.polynomial.legendre.legint(series, lbnd=-1, scl=0.5), 0.0)
 
 
-def _band(rows: int, columns: int) -> Array:
-    """Where an integral of Pₖ has coefficients. Rounding must leave none elsewhere, for they are not small."""
+def _band(rows: int, columns: int) -> NDArray[np.bool]:
+    """Where an integral of Pₖ has terms. Rounding leaves others, which would swamp the small ones."""
     return np.abs(np.arange(rows + 1)[:, None] - np.arange(columns)) <= rows + 1 - columns
 
 
@@ -91,9 +92,9 @@ def _basis(alpha: float, degree: int, size: int) -> Basis:
 
 
 def _graded_svd(matrix: Array, size: int) -> tuple[Array, Array]:
-    """The leading singular values and right vectors of a matrix whose columns shrink, however small they get.
+    """The leading singular values, however small, and right vectors of a matrix whose columns shrink.
 
-    The values that one SVD cannot resolve go to another, once the resolved part is taken out of their vectors.
+    Values that one SVD cannot resolve go to another, once the resolved part is taken out of their vectors.
     """
     left, values, right = np.empty((len(matrix), 0)), np.empty(0), np.empty((matrix.shape[1], 0))
     rest, image = None, matrix

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+import xarray as xr
 from numpy.typing import ArrayLike
 
 from bvmzoo.priors import _checks
@@ -12,6 +13,7 @@ from bvmzoo.priors._checks import Array
 
 _MAX_DESIGN = 10**9  # entries
 _BLOCK = 2**20  # entries of a design held at once
+_PRIOR_TERMS = 64
 _DRAWN_TERMS = 512  # of an infinite process, at more points than a dense factor takes
 
 
@@ -98,7 +100,7 @@ class Expansion(ABC):
     def draw(self, t: ArrayLike, size: int | tuple[int, ...] = (), seed: Any = None) -> Array:
         """Paths at the points t, of shape (*size, len(t)).
 
-        The law is exact, except that an infinite process at more than 1,000 distinct points is cut at 512 terms.
+        The law is exact, but an infinite process at over 1,000 distinct points is cut at 512 terms.
 
         Args:
             t: Points in any order. Repeated points get equal values.
@@ -111,15 +113,53 @@ class Expansion(ABC):
             paths = rng.standard_normal((*batch, points.size)) @ self._factor(points).T
         else:
             terms = self.fixed_terms or _DRAWN_TERMS
-            paths = self._sum(self.sd(terms) * rng.standard_normal((*batch, terms)), points)
+            paths = self.evaluate(self.sd(terms) * rng.standard_normal((*batch, terms)), points)
         return self.fixed_scale * paths[..., index]
 
-    def _sum(self, coefficients: Array, t: Array) -> Array:
-        size = _checks.integer("The number of coefficients", coefficients.shape[-1], 1, self.max_terms)
-        values = np.empty((*coefficients.shape[:-1], t.size))
+    def prior(
+        self,
+        name: str,
+        t: ArrayLike,
+        size: int | None = None,
+        scale: Any = None,
+        *,
+        centered: bool = False,
+        dims: str | None = None,
+    ) -> Any:
+        """f(t) = Σ cₖ eₖ(t), added to the current PyMC model as `name`, with the cₖ as `{name}_coef`.
+
+        Args:
+            name: The name of the function's values.
+            t: Fixed points. `evaluate` gives the function at others after sampling.
+            size: The number of terms. By default `n_terms`, or 64 of an infinite process.
+            scale: Replaces the process's scale. It may be a random variable.
+            centered: Whether to sample the cₖ themselves, and not standard normal `{name}_noise`. That suits
+                data that pin down most of the terms.
+            dims: The model's dimension for the points.
+        """
+        from bvmzoo.priors.coefficients import add_function  # PyMC is slow to import, and only this needs it
+
+        kept = self.fixed_terms
+        size = (
+            (kept or _PRIOR_TERMS)
+            if size is None
+            else _checks.integer("size", size, 1, kept or self.max_terms)
+        )
+        scale = self.fixed_scale if scale is None else scale
+        return add_function(name, self.design(t, size), self.sd(size), scale, centered, dims)
+
+    def evaluate(self, coefficients: Any, t: ArrayLike) -> Any:
+        """Σ cₖ eₖ(t), with k on the last axis, which becomes `t`. A `DataArray` keeps its labels."""
+        t = _checks.vector("t", t)
+        array = np.atleast_1d(_checks.finite("coefficients", coefficients))
+        size = _checks.integer("The number of coefficients", array.shape[-1], 1, self.max_terms)
+        values = np.empty((*array.shape[:-1], t.size))
         for rows in _blocks(t.size, size):
-            values[..., rows] = coefficients @ self._design(t[rows], size).T
-        return values
+            values[..., rows] = array @ self._design(t[rows], size).T
+        if not isinstance(coefficients, xr.DataArray):
+            return values
+        others = coefficients.isel({coefficients.dims[-1]: 0}, drop=True)
+        return xr.DataArray(values, {**others.coords, "t": t}, (*others.dims, "t"))
 
     def to_dict(self) -> dict[str, Any]:
         """A record for JSON, which `from_dict` reads."""

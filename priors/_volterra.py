@@ -37,7 +37,7 @@ def cholesky(alpha: float, degree: int, t: Array) -> Array:
 
 
 def _project_power(power: float, nodes: Array, weights: Array) -> tuple[Array, float]:
-    """Split u^power on [0, 1] into a polynomial, as weighted values at the nodes, and the norm of the rest."""
+    """Split u^power on [0, 1] into a polynomial, as weighted values at the nodes, and the rest's norm."""
     k = np.arange(nodes.size)
     moments = np.cumprod(np.where(k == 0, 1, power - k + 1) / (power + k + 1))
     polynomial = special.eval_sh_legendre(k, nodes[:, None]) @ ((2 * k + 1) * moments)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import Continuous
@@ -72,3 +73,18 @@ class TruncatedSeries(Coefficients):
             for value in alpha.flat:
                 _checks.positive("alpha", float(value), _checks.MAX_ALPHA)
         return super().dist(rank ** (-0.5 - alpha[..., None]), scale, **kwargs)
+
+
+def add_function(name: str, design: Any, sd: Any, scale: Any, centered: bool, dims: str | None) -> Any:
+    """Add design · coefficients to the current model, as `prior` of a process describes."""
+    if (scale := positive_tensor("scale", scale)).ndim:
+        raise ValueError("scale must be one number or a scalar variable.")
+    model = pm.modelcontext(None)
+    term = f"{model.name_for(name)}_term"
+    model.add_coord(term, range(sd.size))
+    if centered:
+        coefficients = Coefficients(f"{name}_coef", sd, scale, dims=term)
+    else:
+        noise = pm.Normal(f"{name}_noise", dims=term)
+        coefficients = pm.Deterministic(f"{name}_coef", scale * sd * noise, dims=term)
+    return pm.Deterministic(name, pt.dot(design, coefficients), dims=dims)

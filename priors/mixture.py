@@ -17,8 +17,8 @@ class Mixture:
     """Π = Σ wᵢ Πᵢ: the function comes from process i with probability wᵢ.
 
     Args:
-        components: All RL-type processes, all cosine series, or all fourier and trigonometric series (these two
-            share their functions). Either every scale is "learn" or none is.
+        components: All RL-type processes, all cosine series, or all fourier and trigonometric series (these
+            two share their functions). Either every scale is "learn" or none is.
         weights: Positive prior weights, which are normalised. By default they are equal.
     """
 

@@ -60,6 +60,11 @@ class RLProcess(Expansion):
         a = self.alpha + 0.5
         ratio = np.divide(s, t, out=np.zeros_like(s), where=t > 0)
         integral = t ** (2 * self.alpha) * ratio**a * special.hyp2f1(1 - a, 1, a + 1, ratio) / a
+        if self.alpha < 0.45:
+            # SciPy rounds a ratio within 1e-13 of 1 to 1, where a rough covariance still has a visible cusp.
+            cusp = special.gamma(a) * special.gamma(-2 * self.alpha) * special.rgamma(1 - a)
+            near = t ** (2 * self.alpha) / (2 * self.alpha) + cusp * (t - s) ** (2 * self.alpha)
+            integral = np.where(ratio > 1 - 1e-12, near, integral)
         return integral + sum((s * t) ** k for k in range(self._degree + 1))
 
     def _factor(self, t: Array) -> Array:

@@ -1,0 +1,145 @@
+"""−log P(sup |X| < ε) for the RL-type process at scale 1.
+
+Brownian motion has a closed form. For other processes, the ball in sup norm of radius ε has the same
+probability as the ball in L² of some radius ε/ρ. That probability is exact, and ρ varies slowly between two
+finite limits. So Monte Carlo estimates of ρ, at several radii and on three grids, are fitted by one smooth
+curve and a term for the grid's step. The curve at step 0 serves every ε.
+"""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from scipy import interpolate, linalg, special
+
+from bvmzoo.priors import _box
+from bvmzoo.priors._checks import Array
+from bvmzoo.priors._karhunen_loeve import gauss_legendre
+from bvmzoo.priors._l2_ball import Spectrum
+from bvmzoo.priors.rl import RLProcess
+
+type Curve = Callable[[float], tuple[float, float]]
+
+_GRIDS = (128, 256, 512)  # intervals
+_RADII = 10
+_EXACT_TERMS = 40  # of the spectrum, before its power law
+
+
+@lru_cache(maxsize=16)
+def grid_factor(process: RLProcess, intervals: int) -> Array:
+    """The covariance's Cholesky factor at scale 1, on an even grid. It leaves out t = 0 if X(0) = 0."""
+    return process._factor(np.linspace(0, 1, intervals + 1)[process.degree == -1 :])
+
+
+def curve(process: RLProcess, seed: int) -> Curve:
+    """The function from ε to −log P and its standard error."""
+    if process.alpha == 0.5 and process._degree <= 0:
+        return lambda eps: (_brownian(eps, released=process.degree == 0), 0.0)
+    if not 0.1 <= process.alpha <= 10:
+        raise ValueError(f"Small balls in sup norm need alpha from 0.1 to 10, not {process.alpha}.")
+    return estimated_curve(process, seed)
+
+
+def _brownian(eps: float, released: bool) -> float:
+    """By the heat kernel's eigenfunctions for a narrow band, and by reflections for a wide one."""
+    nodes, weights = gauss_legendre(96)
+    start, mass = np.zeros(1), np.ones(1)
+    if released:
+        reach = min(eps, 40)
+        start = reach * nodes
+        mass = reach * weights * np.exp(-(start**2) / 2) * math.sqrt(2 / math.pi)
+    odd, sign = np.arange(1, 24, 2)[:, None], (-1) ** np.arange(12)
+    if eps < 1.5:
+        decay = math.pi**2 / (8 * eps**2)
+        modes = np.exp(-(odd**2 - 1) * decay) * np.cos(odd * np.pi * start / (2 * eps)) / odd
+        return decay - math.log(4 / math.pi * sign @ modes @ mass)
+    leaves = 2 * sign @ (special.ndtr(start - odd * eps) + special.ndtr(-start - odd * eps))
+    return -math.log1p(-leaves @ mass - released * 2 * special.ndtr(-eps))
+
+
+def _level(phi: Any) -> Any:
+    """asinh(−Φ⁻¹(P)), which is linear in log ε at both ends."""
+    return np.arcsinh(-special.ndtri_exp(-phi))
+
+
+def _phi(level: Array | float) -> Array:
+    return -special.log_ndtr(-np.sinh(level))
+
+
+def _l2_table(process: RLProcess) -> tuple[Array, Array]:
+    """Rising levels, and the logs of the radii in L² that have them."""
+    head, order = process.sd(_EXACT_TERMS + 1) ** 2, process.alpha + 0.5
+    factor = (math.gamma(order) / math.pi**order) ** 2
+    spectrum = Spectrum(head[:-1], factor, 2 * order, (factor / head[-1]) ** (0.5 / order), 1, math.inf)
+    log_radii, step = [math.log(math.sqrt(process.covariance(1, 1)) + 12 * math.sqrt(head[0]))], 0.1
+    levels = [_level(spectrum.minus_log_probability(math.exp(log_radii[0])))]
+    while levels[-1] < 10:
+        log_radii.append(log_radii[-1] - step)
+        levels.append(_level(spectrum.minus_log_probability(math.exp(log_radii[-1]))))
+        step *= min(1.5, 0.15 / (levels[-1] - levels[-2]))
+    return np.array(levels), np.array(log_radii)
+
+
+@lru_cache(maxsize=32)
+def estimated_curve(process: RLProcess, seed: int) -> Curve:
+    """`curve` by Monte Carlo."""
+    alpha, rng = process.alpha, np.random.default_rng(seed)
+    levels, log_radii = _l2_table(process)
+    log_radius = interpolate.CubicSpline(levels, log_radii)
+    # The smallest ball constrains a few dozen directions, and stays well above rounding error.
+    top = min(_level(80 * alpha), np.interp(-math.log(1e-11), -log_radii, levels))
+
+    # Far out, each norm's tail is that of its most variable direction. This limit anchors the curve, loosely.
+    limit = math.sqrt(process.covariance(1, 1)) / process.sd(1)[0]
+    rows: list[tuple] = [(levels[0], limit, 0.01 * limit / min(alpha, 1) ** 2, 0)]
+    for intervals in _GRIDS:
+        factor, ratio = grid_factor(process, intervals), limit
+        singular = linalg.svdvals(factor)
+        for target in np.linspace(_level(0.03), top, _RADII):
+            eps = ratio * math.exp(log_radius(target))
+            phi, error = _box.minus_log_probability(factor / eps, singular / eps, rng)
+            radius = math.exp(log_radius(_level(phi)))
+            ratio = eps / radius
+            spread = ratio * (log_radius(_level(phi)) - log_radius(_level(phi + error)))
+            # A grid misses peaks whose height goes with this power of its step, on the paths' own time scale.
+            missed = (intervals * radius ** (1 / alpha)) ** -min(alpha, 2)
+            rows.append((_level(phi), ratio, spread, missed))
+
+    ratios, errors = _fit(np.array(rows), at=levels, knee=8 * (0.5 + alpha))
+    log_eps = (log_radii + np.log(ratios))[::-1]
+    spline = interpolate.CubicSpline(log_eps, levels[::-1])
+
+    def level(x: float) -> float:
+        inside = np.clip(x, log_eps[0], log_eps[-1])
+        return spline(inside) + (x - inside) * spline(inside, 1)
+
+    def value_and_error(eps: float) -> tuple[float, float]:
+        x = math.log(eps)
+        shift = np.interp(x, log_eps, (errors / ratios)[::-1])
+        return float(_phi(level(x))), float(_phi(level(x - shift)) - _phi(level(x + shift))) / 2
+
+    return value_and_error
+
+
+def _fit(rows: Array, at: Array, knee: float) -> tuple[Array, Array]:
+    """ρ at step 0, and its error: the standard error, and the changes under two other forms of the fit."""
+    level, ratio, spread, missed = rows.T
+
+    def fit(level_terms: int, step_terms: int) -> tuple[Array, Array]:
+        def powers(level: Array) -> Array:
+            z = np.sinh(level)
+            return np.vander(z / np.sqrt(z**2 + knee), level_terms)
+
+        design = (
+            np.c_[powers(level), np.vander(missed / missed.max(), 1 + step_terms)[:, :-1]] / spread[:, None]
+        )
+        inverse = np.linalg.pinv(design)
+        residual = ratio / spread - design @ (inverse @ (ratio / spread))
+        misfit = max(1, residual @ residual / np.subtract(*design.shape))
+        weights = powers(at) @ inverse[:level_terms]
+        return weights @ (ratio / spread), misfit * np.sum(weights**2, axis=1)
+
+    value, variance = fit(5, 1)
+    return value, np.sqrt(variance + (fit(4, 1)[0] - value) ** 2 + (fit(5, 2)[0] - value) ** 2)
