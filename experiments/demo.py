@@ -20,7 +20,7 @@ from bvmzoo.experiments.table import interval
 from bvmzoo.models import dataset
 from bvmzoo.models.contract import Solvable, by_name
 
-_N = 2000
+_N = 20_000
 _NUMBERS = {"tv": ".3f", "tv_floor": ".3f", "bias": "+.2f", "sd_ratio": ".2f", "ess": ".0f"}
 
 
@@ -81,7 +81,7 @@ def demo(out: Path) -> None:
     console.print(
         "tv is the total variation distance from the posterior of theta to the efficient Gaussian, and\n"
         "tv_floor is what exact Gaussian draws would show. Under 0.1 counts as close. bias is in Gaussian\n"
-        f"standard deviations. Simulated data have n = {_N} and use the oracle Gaussian; gbsg is a Cox fit\n"
-        f"to real data and uses the plug-in one.\n\n{trial.attrs['credit']}\n"
+        f"standard deviations. Simulated data have n = {_N:,} and use the oracle Gaussian; gbsg is a\n"
+        f"Cox fit to real data and uses the plug-in one.\n\n{trial.attrs['credit']}\n"
     )
     console.print(f"The figures are in {out.resolve()}", soft_wrap=True)

@@ -20,7 +20,8 @@ def _region(ax: Axes, result: xr.Dataset) -> list[tuple[Artist, str]]:
     betas, alphas = result.attrs["region_beta"], result.attrs["region_alpha"]
     inside = np.reshape(result.attrs["region"], (len(alphas), len(betas)))
     ax.contourf(betas, alphas, inside, levels=[0.5, 1.5], colors=[_SHADE], zorder=0)
-    return [(Patch(color=_SHADE), "proved for the paper's prior")]
+    caveat = "" if result.attrs["paper_prior"] else ", which this study does not use"
+    return [(Patch(color=_SHADE), f"proved for the paper's prior{caveat}")]
 
 
 def plot_phase(result: xr.Dataset) -> Figure:

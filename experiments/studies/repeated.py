@@ -68,11 +68,8 @@ def _with_region(result: xr.Dataset, grid: Design) -> xr.Dataset:
     if not (isinstance(model, Proved) and isinstance(model, Indexed)):
         return result
     cells: list[Any] = grid.settings
-    proved = [
-        model.in_proved_region(cell.alpha, cell.beta)
-        and fingerprint(cell.prior) == fingerprint(model.paper_prior(cell.alpha))
-        for cell in cells
-    ]
+    papers = [fingerprint(cell.prior) == fingerprint(model.paper_prior(cell.alpha)) for cell in cells]
+    proved = np.logical_and(papers, [model.in_proved_region(cell.alpha, cell.beta) for cell in cells])
     sides = {}
     for name in ("alpha", "beta"):
         axis = grid.axes[name]
@@ -80,7 +77,7 @@ def _with_region(result: xr.Dataset, grid: Design) -> xr.Dataset:
         sides[f"region_{name}"] = np.linspace(max(axis[0] - margin, 1e-3), axis[-1] + margin, 200)
     region = [model.in_proved_region(a, b) for a in sides["region_alpha"] for b in sides["region_beta"]]
     result["proved"] = result["reps"].copy(data=np.reshape(proved, result["reps"].shape))
-    return result.assign_attrs(sides, region=np.array(region, dtype=np.int8))
+    return result.assign_attrs(sides, region=np.array(region, dtype=np.int8), paper_prior=int(all(papers)))
 
 
 def _study(

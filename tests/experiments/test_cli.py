@@ -77,3 +77,23 @@ def test_a_folder_with_its_own_models_file():
     assert run.returncode == 0, run.stderr
     failed = pd.read_csv("study/summary.csv")["failed"].item()
     assert run.stderr.startswith(f"{failed} of 9 replications failed")
+
+
+def test_a_cox_study_counts_the_data_sets_that_have_no_event():
+    words = "study coverage --model cox --n 1 200 --reps 8 --workers 1 --quiet --out study"
+    assert main(words.split()) == 0
+    summary = pd.read_csv("study/summary.csv", index_col="n")
+    assert summary["reps"].to_dict() == {1: 8, 200: 8}
+    assert summary.loc[200, "failed"] == 0
+    assert summary.loc[200, "length_ratio"] == pytest.approx(1, abs=0.1)
+    assert summary.loc[1, "failed"] == len(pd.read_csv("study/problems.csv").dropna(subset="failure")) > 0
+
+
+def test_the_demo_prints_one_table_and_saves_its_figures(capsys):
+    assert main(["demo"]) == 0
+    *lines, last = capsys.readouterr().out.splitlines()
+    assert max(map(len, lines)) <= 100
+    assert sum(line.rstrip().endswith(" close") for line in lines) == 3 + 5
+    assert any("Schumacher" in line for line in lines)
+    assert last.endswith(str(Path("bvmzoo-demo").resolve()))
+    assert len(list(Path("bvmzoo-demo").glob("*.png"))) == 8
