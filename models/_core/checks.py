@@ -52,7 +52,7 @@ def checks_keywords[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     return checked
 
 
-def refuse_rows(bad: np.ndarray, index: pd.Index, problem: str, remedy: str) -> None:
+def refuse_rows(bad: np.ndarray, index: pd.Index | np.ndarray, problem: str, remedy: str) -> None:
     """Raise if any row is marked as bad."""
     if bad.any():
         raise ValueError(f"{problem} in rows {listed(index[bad])}. {remedy}")
@@ -96,6 +96,12 @@ def series(values: Any, name: str) -> pd.Series:
     if np.ndim(values) > 1:
         raise ValueError(f"{name!r} must be one column of values, but its shape is {np.shape(values)}.")
     return values if isinstance(values, pd.Series) else pd.Series(values)
+
+
+def label(values: Any, default: str) -> str:
+    """The user's name for a column, for an axis."""
+    name = getattr(values, "name", None)
+    return default if name in (None, "") else str(name)
 
 
 def is_text(column: pd.Series) -> bool:

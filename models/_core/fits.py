@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import xarray as xr
@@ -37,6 +37,16 @@ def draws(idata: xr.DataTree, name: str) -> np.ndarray:
     return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
 
 
+def picked(idata: xr.DataTree) -> list[tuple[Process, int, np.ndarray]]:
+    """Each component of the prior, its number of terms, and which draws belong to it."""
+    count = idata["posterior"].sizes["chain"] * idata["posterior"].sizes["draw"]
+    chosen = draws(idata, "component") if "component" in idata["posterior"] else np.zeros(count)
+    parts = enumerate(recipe(idata)["components"])
+    return [
+        (cast(Process, from_dict(part["process"])), part["size"], chosen == index) for index, part in parts
+    ]
+
+
 def paths(
     idata: xr.DataTree, design: Callable[[Process, np.ndarray, int], np.ndarray], stratum: int | None = None
 ) -> Callable[[np.ndarray], np.ndarray]:
@@ -45,21 +55,10 @@ def paths(
     level = draws(idata, "level") if "level" in posterior else np.zeros(coef.shape[:-1])
     if stratum is not None:
         coef, level = coef[:, stratum], level[:, stratum]
-    picked = draws(idata, "component") if "component" in posterior else np.zeros(len(coef))
-    parts = [(from_dict(part["process"]), part["size"]) for part in recipe(idata)["components"]]
-    stacked = np.hstack(
-        [coef[:, :size] * (picked == index)[:, None] for index, (_, size) in enumerate(parts)]
-    )
+    parts = picked(idata)
+    stacked = np.hstack([coef[:, :size] * own[:, None] for _, size, own in parts])
 
     def evaluate(u: np.ndarray) -> np.ndarray:
-        return np.hstack([design(process, u, size) for process, size in parts]) @ stacked.T + level
+        return np.hstack([design(process, u, size) for process, size, _ in parts]) @ stacked.T + level
 
     return evaluate
-
-
-def component_labels(processes: list[Any]) -> dict[str, Any]:
-    """Coordinates for the weights of a mixture's components."""
-    return {
-        "component": np.arange(len(processes)),
-        "alpha": ("component", [part.alpha for part in processes]),
-    }

@@ -67,3 +67,10 @@ def coefficients(theta: Any) -> np.ndarray:
     if vector.ndim != 1 or not np.isfinite(vector).all():
         raise ValueError(f"theta must be a finite number, or one for each covariate, not {theta!r}.")
     return vector
+
+
+def scalar(theta: Any) -> float:
+    """θ₀ as one number."""
+    if np.size(theta) != 1 or not np.isfinite(theta).all():
+        raise ValueError(f"theta must be one finite number, not {theta!r}.")
+    return float(np.ravel(theta)[0])

@@ -1,9 +1,10 @@
 """Observed variables that keep a log density per row, and send only its sum through a fast path."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
@@ -13,19 +14,21 @@ from pytensor.graph import Apply, Op, node_rewriter
 from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_canonicalize, register_specialize
 
+from bvmzoo.models._core.reduction import same_length
+
 
 class Observed(SymbolicRandomVariable):
     """A likelihood. A subclass states its law three ways, over the same parameters."""
 
     default_output = 1
 
-    @staticmethod
-    def draw(rng: Any, *parameters: Any) -> tuple[Any, Any]:
+    @classmethod
+    def draw(cls, rng: Any, *parameters: Any) -> tuple[Any, Any]:
         """The next random state and one draw per row."""
         raise NotImplementedError
 
-    @staticmethod
-    def rows(value: Any, *parameters: Any) -> Any:
+    @classmethod
+    def rows(cls, value: Any, *parameters: Any) -> Any:
         """The log density of each row."""
         raise NotImplementedError
 
@@ -40,6 +43,32 @@ class Observed(SymbolicRandomVariable):
         inputs = [pt.random.shared_rng(seed=None), *map(pt.as_tensor, parameters)]
         rv = _build(cls, tuple(variable.type for variable in inputs))(*inputs)
         pm.modelcontext(None).register_rv(rv, name, observed=value, dims=(dims,))
+
+
+class NormalRows(Observed):
+    """y ~ N(mean, (noise × sd)²). The parameters are the scalar noise, each row's sd, and those of `mean`."""
+
+    mean: Callable[..., Any]
+
+    @classmethod
+    def draw(cls, rng: Any, *parameters: Any) -> tuple[Any, Any]:
+        noise, sd, *rest = parameters
+        return pt.random.normal(cls.mean(*rest), noise * sd, rng=rng, return_next_rng=True)
+
+    @classmethod
+    def rows(cls, value: Any, *parameters: Any) -> Any:
+        noise, sd, *rest = parameters
+        return (
+            -0.5 * (((value - cls.mean(*rest)) / (noise * sd)) ** 2 + np.log(2 * np.pi))
+            - pt.log(noise)
+            - pt.log(sd)
+        )
+
+
+def normal_facts(y: np.ndarray, sd: np.ndarray, *columns: np.ndarray) -> tuple[int, float]:
+    """For a reducer of `NormalRows`: the number of rows, and the log density's constant."""
+    same_length(y, sd, *columns)
+    return len(y), -0.5 * len(y) * np.log(2 * np.pi) - np.log(sd).sum()
 
 
 @functools.cache

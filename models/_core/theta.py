@@ -92,14 +92,24 @@ def log_density(dist: Any) -> Callable[[np.ndarray], np.ndarray]:
     return _function([points], pm.logp(dist, points))
 
 
-def extent(dist: Any) -> tuple[float, float, float]:
-    """The lower end, a typical point and the upper end of a scalar prior's support."""
-    bound = constraint(dist)
-    ends = pt.as_tensor(np.array([-1e300, 1e300]))
-    (low, high), middle = _function(
+def window(dist: Any, usual: tuple[float, float], circular: bool) -> tuple[float, float]:
+    """The range of a scalar θ under a user's prior.
+
+    On a line it is the usual range, within the prior's support. On a circle it is that support or, if this
+    spans many periods, the one period about the prior's centre.
+    """
+    bound, ends = constraint(dist), pt.as_tensor(np.array([-1e300, 1e300]))
+    ends, middle = _function(
         [], [bound.backward(ends, *dist.owner.inputs) if bound else ends, support_point(dist)]
     )()
-    return float(min(low, high)), float(middle), float(max(low, high))
+    length = usual[1] - usual[0]
+    if circular:
+        reach = np.inf if ends.max() / 8 - ends.min() / 8 <= length else length / 2
+        usual = middle - reach, middle + reach
+    low, high = max(ends.min(), usual[0]), min(ends.max(), usual[1])
+    if not low < high:
+        raise ValueError(f"theta_prior puts no mass on θ's range, {usual[0]:g} to {usual[1]:g}.")
+    return float(low), float(high)
 
 
 def locate(

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bvmzoo.models._core.kernel import exp, jit
+from bvmzoo.models._core.vector import add_multiple, dot, exp, jit
 from bvmzoo.models.cox.moments import TOLERANCE
-from bvmzoo.models.cox.sums import add_multiple, dot, grouped_sum, risk_sums
+from bvmzoo.models.cox.sums import grouped_sum, risk_sums
 
 Array = np.ndarray
 

@@ -46,8 +46,8 @@ class Survival(Observed):
     interval's probability divided by its width, so that all rows are on the scale of a density.
     """
 
-    @staticmethod
-    def draw(rng: Any, *parameters: Any) -> tuple[Any, Any]:
+    @classmethod
+    def draw(cls, rng: Any, *parameters: Any) -> tuple[Any, Any]:
         h = _Hazard(*parameters)
         next_rng, wait = pt.random.exponential(size=h.eta.shape, rng=rng, return_next_rng=True)
         target = h.cumulative(h.given["entry"]) + wait * pt.exp(-h.eta)
@@ -60,8 +60,8 @@ class Survival(Observed):
             -h.log_rate[h.first + cell]
         )
 
-    @staticmethod
-    def rows(value: Any, *parameters: Any) -> Any:
+    @classmethod
+    def rows(cls, value: Any, *parameters: Any) -> Any:
         h = _Hazard(*parameters)
         event, rounding = h.given["event"], Rounding(h.given["intervals"], h.given["zero"])
         entry, exit_, width = rounding.read(value, event, h.given["entry"], pt)

@@ -14,9 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial.polynomial import polyval2d
 
-from bvmzoo.models._core.kernel import jit
+from bvmzoo.models._core.vector import dot, jit
 from bvmzoo.models.cox.layout import Layout
-from bvmzoo.models.cox.sums import dot
 
 TOLERANCE = 1e-5
 _ORDERS = range(3, 8)

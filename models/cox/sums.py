@@ -2,25 +2,7 @@
 
 import numpy as np
 
-from bvmzoo.models._core.kernel import exp, expm1, jit, log
-
-BLOCK = 512
-
-
-@jit
-def dot(a: np.ndarray, b: np.ndarray) -> float:
-    """The inner product over the length of `a`. For short vectors this beats a call to BLAS."""
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-@jit
-def add_multiple(target: np.ndarray, factor: float, source: np.ndarray) -> None:
-    """target += factor × source, over the length of `source`."""
-    for i in range(len(source)):
-        target[i] += factor * source[i]
+from bvmzoo.models._core.vector import BLOCK, add_multiple, dot, exp, expm1, jit, log
 
 
 @jit

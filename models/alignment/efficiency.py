@@ -1,0 +1,17 @@
+"""The efficient Gaussian of the shift between two curves: Ĩ = ‖f₀′‖²/(σ² + τ²)."""
+
+import xarray as xr
+
+from bvmzoo.models._harmonic import efficiency
+from bvmzoo.models.alignment.inputs import signal
+from bvmzoo.models.alignment.truths import Truth
+from bvmzoo.models.records import Gaussian
+
+
+def efficient_gaussian(data: xr.Dataset, truth: Truth | None = None) -> Gaussian:
+    """The oracle form given a truth. Without one, the least-squares estimate with its estimated information."""
+    return (
+        efficiency.plug_in(signal(data))
+        if truth is None
+        else efficiency.oracle(signal(data), truth.theta, truth.function)
+    )

@@ -1,0 +1,58 @@
+"""True periodic signals, and data drawn from them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from bvmzoo.models._core import checks, functions
+from bvmzoo.models._harmonic import fourier, samples
+from bvmzoo.models.contract import PriorDraw
+from bvmzoo.priors import Prior, SeriesProcess
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """The period θ₀ and the signal's shape.
+
+    Attributes:
+        theta: The period.
+        function: A function of period 1 that takes and returns arrays.
+        duration: The length of the window of observation, which is centred on 0.
+        search: The range of periods that simulated data carry.
+    """
+
+    theta: float
+    function: functions.Function
+    duration: float = 20.0
+    search: tuple[float, float] = (0.4, 2.5)
+
+    def __post_init__(self) -> None:
+        if not 0 < self.search[0] < functions.scalar(self.theta) < self.search[1]:
+            raise ValueError(f"theta must lie inside the search range {self.search}, not at {self.theta!r}.")
+
+
+@checks.checks_keywords
+def truth(beta: float = 2.0, theta: float = 1.0) -> Truth:
+    """A truth of Sobolev regularity β, seen for 20 periods, with a search range that holds θ₀/2 and 2θ₀."""
+    theta = checks.positive(theta, "theta")
+    return Truth(theta, fourier.sobolev(beta, even=False), 20 * theta, (0.4 * theta, 2.5 * theta))
+
+
+@checks.checks_keywords
+def simulate(truth: Truth, n: int, seed: Any = None) -> xr.Dataset:
+    """The signal at n uniformly random times, with noise 1."""
+    rng = np.random.default_rng(seed)
+    t = np.sort(rng.uniform(-0.5, 0.5, checks.count(n, "n"))) * truth.duration
+    y = fourier.noisy(truth.function, t / truth.theta, 1.0, rng)
+    attrs = {"search": list(truth.search), "origin": 0.0, "known_noise": 1}
+    return xr.Dataset(samples.variables("y", t, y, 1.0), attrs=attrs)
+
+
+def prior_draw(n: int, seed: Any = None, prior: Prior | None = None) -> PriorDraw:
+    """A truth drawn from a uniform period and the prior on f."""
+    rng, prior = np.random.default_rng(seed), prior or SeriesProcess(2, n_terms=7)
+    drawn = Truth(rng.uniform(*Truth.search), fourier.from_prior(prior, n, rng))
+    return PriorDraw(drawn, prior, pm.Uniform.dist(*Truth.search))

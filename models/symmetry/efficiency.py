@@ -1,0 +1,17 @@
+"""The efficient Gaussian of the centre of symmetry, where no information is lost: I = ‖f₀′‖²."""
+
+import xarray as xr
+
+from bvmzoo.models._harmonic import efficiency
+from bvmzoo.models.records import Gaussian
+from bvmzoo.models.symmetry.inputs import signal
+from bvmzoo.models.symmetry.truths import Truth
+
+
+def efficient_gaussian(data: xr.Dataset, truth: Truth | None = None) -> Gaussian:
+    """The oracle form given a truth. Without one, the least-squares estimate with its estimated information."""
+    return (
+        efficiency.plug_in(signal(data))
+        if truth is None
+        else efficiency.oracle(signal(data), truth.theta, truth.function)
+    )

@@ -1,0 +1,67 @@
+"""From a sampled signal to a PyMC model, or to θ's exact posterior."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from bvmzoo.models._core import checks
+from bvmzoo.models._core.plan import Plan
+from bvmzoo.models._harmonic import likelihood, marginal
+from bvmzoo.models.records import ExactPosterior
+from bvmzoo.models.symmetry.inputs import signal
+from bvmzoo.priors import Prior, SeriesProcess
+
+DEFAULT_PRIOR = SeriesProcess(2, basis="cosine", scale="learn")
+
+
+@checks.checks_keywords
+def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) -> pm.Model:
+    """y(t) = level + f((t − θ)/period) + noise, with a cosine series prior on the even function f.
+
+    Args:
+        data: From `data` or `simulate`.
+        prior: A cosine `SeriesProcess`, or a mixture of them. By default α = 2 and the scale is learned.
+        theta_prior: A PyMC distribution made with `.dist`. By default θ is uniform over half a period,
+            because θ + period/2 is a centre too.
+
+    Returns:
+        A model with the variables `theta` and `coef`, and `scale`, `level` and `noise` where they are unknown.
+    """
+    return plan(data, prior, theta_prior).build()
+
+
+def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) -> Plan:
+    """The arrays of `model`."""
+    return likelihood.plan(
+        "symmetry",
+        _observe,
+        data,
+        signal(data),
+        prior,
+        DEFAULT_PRIOR,
+        theta_prior,
+        {"period": data.attrs.get("period")},
+    )
+
+
+def _observe(v: dict[str, Any]) -> None:
+    likelihood.observe(likelihood.PeriodicNormal, v, "y", v["theta"], v["period"])
+
+
+@checks.checks_keywords
+def exact_posterior(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) -> ExactPosterior:
+    """θ's posterior under `model(data, prior, theta_prior)`, with all else integrated out."""
+    return marginal.exact(signal(data), prior, DEFAULT_PRIOR, theta_prior)
+
+
+def paper_prior(alpha: float, truncated: bool = False) -> SeriesProcess:
+    """The cosine prior of the paper's equation (10), infinite or truncated at k(n)."""
+    return SeriesProcess(alpha, basis="cosine", n_terms="k(n)" if truncated else None)
+
+
+def in_proved_region(alpha: float, beta: float, truncated: bool = False) -> bool:
+    """Whether β > 3/2, α > 1 + √3/2 (3/2 if truncated) and, for β < 2, α < (3β − 2)/(4 − 2β)."""
+    lowest = 1.5 if truncated else 1 + np.sqrt(3) / 2
+    return bool(beta > 1.5 and alpha > lowest and (beta >= 2 or alpha < (3 * beta - 2) / (4 - 2 * beta)))

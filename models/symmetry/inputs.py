@@ -1,0 +1,35 @@
+"""From arrays to a checked periodic signal."""
+
+from typing import Any
+
+import xarray as xr
+
+from bvmzoo.models._core import checks
+from bvmzoo.models._harmonic import samples
+from bvmzoo.models._harmonic.curves import Signal
+
+
+@checks.checks_keywords
+def data(
+    t: Any, y: Any, *, period: Any = 1.0, noise: Any = None, missing: checks.Missing = "raise"
+) -> xr.Dataset:
+    """Check samples of a signal that is periodic and symmetric about an unknown centre.
+
+    Args:
+        t: The times, in any order and at any spacing. They may span many periods.
+        y: The values.
+        period: The period, in the units of t.
+        noise: The noise's standard deviation, as one number or one per point. By default it is unknown.
+        missing: "raise" refuses a missing or infinite value. "drop" leaves its point out.
+    """
+    attrs = {"period": checks.positive(period, "period"), "known_noise": int(noise is not None)}
+    result = xr.Dataset(samples.checked("y", t, y, noise, missing, "the centre"), attrs=attrs)
+    samples.refuse_flat(list(signal(result).curves), noise is not None, "the centre")
+    return result
+
+
+def signal(data: xr.Dataset) -> Signal:
+    """The data as a curve that θ shifts. With known noise, n is Σ 1/noise², as in the white-noise model."""
+    curve = samples.curve(data, "y", "symmetry")
+    known = bool(data.attrs["known_noise"])
+    return Signal([curve], (-curve.period / 4, curve.period / 4), True, True, known, curve.weight.sum())
