@@ -10,7 +10,7 @@ from bvmzoo.experiments.components import Fit, marginals, normals, positions
 from bvmzoo.experiments.distance import Normal, tv_floor
 from bvmzoo.experiments.joint import whitener, worst_of_draws, worst_of_moments
 from bvmzoo.experiments.marginals import Marginal, Sampled, is_multimodal
-from bvmzoo.experiments.table import Table
+from bvmzoo.models._core.table import Table
 from bvmzoo.models.records import ExactPosterior, Gaussian
 
 

@@ -16,8 +16,8 @@ from bvmzoo.experiments.components import labels_of
 from bvmzoo.experiments.plots.bvm import plot_bvm
 from bvmzoo.experiments.plots.fit import plot_fit
 from bvmzoo.experiments.sampling import sample
-from bvmzoo.experiments.table import interval
 from bvmzoo.models import dataset
+from bvmzoo.models._core.table import interval
 from bvmzoo.models.contract import Solvable, by_name
 
 _N = 20_000

@@ -3,8 +3,8 @@
 import json
 import time
 from collections.abc import Callable, Mapping
-from importlib.metadata import version
 from functools import cache
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -159,8 +159,12 @@ def _settings(
 def _start(model: pm.Model, tuned: bool) -> tuple[list[np.ndarray], Callable[[int], np.ndarray]]:
     """A point with the shapes of the free values, and a function from a chain's seed to its flat start."""
     if tuned:
-        dims = [model.named_vars_to_dims.get(rv.name, ()) for rv in model.free_RVs]
-        point = [np.zeros([int(model.dim_lengths[dim].get_value()) for dim in named]) for named in dims]
+        point = []
+        for rv in model.free_RVs:
+            shape = [
+                int(model.dim_lengths[dim].get_value()) for dim in model.named_vars_to_dims.get(rv.name, ())
+            ]
+            point.append(np.zeros(rv.owner.op.value_shape or shape))
         size = sum(value.size for value in point)
         return point, lambda seed: np.random.default_rng(seed).uniform(-1, 1, size)
     values = make_initial_point_fn(model=model, return_transformed=True)(0)

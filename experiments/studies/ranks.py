@@ -16,7 +16,7 @@ from bvmzoo.experiments.studies.fitting import check, nuts
 from bvmzoo.experiments.studies.grid import design
 from bvmzoo.experiments.studies.runner import run
 from bvmzoo.experiments.studies.summaries import mean_and_error, with_errors
-from bvmzoo.experiments.table import Table
+from bvmzoo.models._core.table import Table
 from bvmzoo.models.contract import Calibratable, Model
 
 # Ranks are among so few draws that every fit which passes the ESS check has nearly independent ones.

@@ -20,7 +20,7 @@ from bvmzoo.experiments.studies.fitting import check, nuts
 from bvmzoo.experiments.studies.grid import design
 from bvmzoo.experiments.studies.runner import run
 from bvmzoo.experiments.studies.summaries import mean_and_error, share_and_error, with_errors
-from bvmzoo.experiments.table import Table
+from bvmzoo.models._core.table import Table
 from bvmzoo.models.contract import Indexed, Model, Proved
 
 

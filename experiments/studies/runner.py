@@ -16,7 +16,7 @@ from bvmzoo.experiments.studies.design import Design, Options, whole
 from bvmzoo.experiments.studies.execution import execute
 from bvmzoo.experiments.studies.folder import FORMAT, Ledger, open_ledger, write_atomically
 from bvmzoo.experiments.studies.summaries import Summarise, tabulate
-from bvmzoo.experiments.table import Table
+from bvmzoo.models._core.table import Table
 
 
 def _fill(design: Design, ledger: Ledger, reps: int, options: Options) -> None:

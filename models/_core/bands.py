@@ -1,12 +1,14 @@
 """Posterior means with pointwise and simultaneous bands, computed a few points at a time."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import xarray as xr
+
+from bvmzoo.models._core import checks
 
 SUMMARIES = ("mean", "lower", "upper", "band_lower", "band_upper")
 _CELLS = 250_000
@@ -85,3 +87,24 @@ def labelled(summaries: np.ndarray, coords: dict[str, Any], long_name: str, ci_p
 def axis(dim: str, values: np.ndarray, long_name: str) -> dict[str, Any]:
     """A coordinate that carries the user's name for it."""
     return {dim: (dim, values, {"long_name": long_name})}
+
+
+def curve_dataset(
+    curve: Curve,
+    x: Any,
+    reference: np.ndarray,
+    dim: str,
+    names: Sequence[str],
+    ci_prob: float,
+    link: Curve = np.asarray,
+) -> xr.Dataset:
+    """One curve's summaries at x, which must lie within `reference` and defaults to it. `names` label the axes."""
+    points = reference if x is None else checks.points(x, dim, (reference[0], reference[-1]))
+    return labelled(
+        summarise(curve, points, reference, ci_prob, link), axis(dim, points, names[0]), names[1], ci_prob
+    )
+
+
+def square(root: np.ndarray) -> np.ndarray:
+    """The link for a density that is summarised through its square root."""
+    return np.maximum(root, 0) ** 2

@@ -141,14 +141,18 @@ def numbers(column: pd.Series, name: str) -> np.ndarray:
     return column.to_numpy(dtype=float, na_value=np.nan, copy=True)
 
 
-def complete_rows(gaps: Mapping[str, np.ndarray], index: pd.Index, missing: Missing) -> np.ndarray:
-    """The rows to keep, given where each column is missing or infinite."""
-    if missing not in ("raise", "drop"):
+def complete_rows(gaps: Mapping[str, np.ndarray], index: pd.Index, missing: Missing | None) -> np.ndarray:
+    """The rows to keep, given where each column is missing or infinite. None means that no row may be dropped."""
+    if missing not in ("raise", "drop", None):
         raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}.")
     keep = np.ones(len(index), dtype=bool)
     for name, bad in gaps.items():
-        if missing == "raise":
-            remedy = "Fill them in, or pass missing='drop' to leave those rows out."
+        if missing != "drop":
+            remedy = (
+                "Fill them in, or pass missing='drop' to leave those rows out."
+                if missing
+                else "Fill them in."
+            )
             refuse_rows(bad, index, f"Column {name!r} is missing or infinite", remedy)
         keep &= ~bad
     if not keep.any():
@@ -161,7 +165,7 @@ def complete_rows(gaps: Mapping[str, np.ndarray], index: pd.Index, missing: Miss
     return keep
 
 
-def columns(values: Mapping[str, Any], missing: Missing = "raise") -> dict[str, np.ndarray]:
+def columns(values: Mapping[str, Any], missing: Missing | None = None) -> dict[str, np.ndarray]:
     """Arrays of one length as finite floats. Rows are paired by position."""
     for value in values.values():
         at_most(len(value) if np.ndim(value) else 1, MAX_ROWS, "rows")
@@ -189,3 +193,15 @@ def points(values: Any, name: str, within: tuple[float, float] | None = None) ->
                 f"data, {low:g} to {high:g}. The fit says nothing there."
             )
     return array
+
+
+def sample(x: Any, missing: Missing) -> np.ndarray:
+    """A sample that a density can be fitted to."""
+    values = columns({"x": x}, missing)["x"]
+    if np.ptp(values) <= 1e-13 * np.abs(values).max():
+        raise ValueError(
+            f"The sample is constant: all {len(values)} values equal {values[0]:g}, so it has no density."
+        )
+    if len(values) < 5:
+        raise ValueError(f"The sample has {len(values)} points, and a density needs at least 5.")
+    return values

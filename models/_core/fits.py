@@ -47,6 +47,12 @@ def picked(idata: xr.DataTree) -> list[tuple[Process, int, np.ndarray]]:
     ]
 
 
+def coefficients(idata: xr.DataTree) -> np.ndarray:
+    """The draws of a series' coefficients, with 0 past the last term of each draw's component."""
+    coef = draws(idata, "coef")
+    return coef * (np.arange(coef.shape[1]) < sum(size * own for _, size, own in picked(idata))[:, None])
+
+
 def paths(
     idata: xr.DataTree, design: Callable[[Process, np.ndarray, int], np.ndarray], stratum: int | None = None
 ) -> Callable[[np.ndarray], np.ndarray]:

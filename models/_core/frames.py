@@ -134,10 +134,7 @@ class Encoding:
     def transform(self, frame: pd.DataFrame) -> np.ndarray:
         """The covariates of new rows, encoded as the training rows were."""
         parsed = self.parse(frame, fitted=True)
-        for name, values in parsed.items():
-            checks.refuse_rows(
-                gaps(values), frame.index, f"Column {name!r} is missing or infinite", "Fill them in."
-            )
+        checks.complete_rows({name: gaps(values) for name, values in parsed.items()}, frame.index, None)
         return self._matrix(parsed, frame.index)[0]
 
     def _matrix(self, parsed: Mapping[str, Any], index: pd.Index) -> tuple[np.ndarray, list[str], Any]:

@@ -51,7 +51,10 @@ class Spectrum(NamedTuple):
     def of(cls, hessian: np.ndarray, hyper: Hyperprior) -> "Spectrum":
         precision = hessian[:, 0, 0] + hyper.level_precision
         slope = -hessian[:, 0, 1:] / precision[:, None]
-        values, vectors = np.linalg.eigh(hessian[:, 1:, 1:] + hessian[:, 1:, :1] * slope[:, None, :])
+        reduced = hessian[:, 1:, 1:] + hessian[:, 1:, :1] * slope[:, None, :]
+        values, vectors = np.diagonal(reduced, axis1=1, axis2=2), np.eye(len(slope[0])) + 0 * reduced
+        if np.count_nonzero(reduced) > np.count_nonzero(values):
+            values, vectors = np.linalg.eigh(reduced)
         return cls(precision, slope, np.maximum(values, 0), vectors)
 
     def rotate(self, natural: np.ndarray) -> np.ndarray:

@@ -58,6 +58,8 @@ def _theta(v: dict[str, Any], prior: Any) -> Any:
         theta = v["theta"] = Quantile.add("theta", prior, v["whiten_theta_table"], v["whiten_theta_mode"])
         knots = v["whiten_theta_table"][0]
         j = segment(knots, theta)
+        for name in v.keys() & {"whiten_rotation", "whiten_precision", "whiten_level"}:
+            v[name] = v[name][v["whiten_frame"][j].astype("int64")]
         return shift[j] + (theta - knots[j]) / pt.maximum(knots[j + 1] - knots[j], 1e-300) * (
             shift[j + 1] - shift[j]
         )

@@ -55,6 +55,15 @@ def components(prior: Prior | None, default: Prior, n: float) -> tuple[list[Proc
     return [prior], np.ones(1)
 
 
+def require_series(processes: Sequence[Process], *, even: bool) -> None:
+    """Refuse a prior that is not a cosine series if f is even, or not a full series if it is not."""
+    if not isinstance(processes[0], SeriesProcess) or is_cosine(processes[0]) != even:
+        bases = "'cosine'" if even else "'fourier' or 'trigonometric'"
+        raise ValueError(
+            f"This model's prior must be a SeriesProcess with basis={bases}, not {processes[0]!r}."
+        )
+
+
 def interval_design(process: Process, u: np.ndarray, size: int) -> np.ndarray:
     """The basis on [0, 1] for a function that is not periodic. Cosines take half a period, so f need not be even."""
     return process.design(np.clip(u, 0, 1) / (2 if is_cosine(process) else 1), size)

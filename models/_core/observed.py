@@ -71,6 +71,15 @@ def normal_facts(y: np.ndarray, sd: np.ndarray, *columns: np.ndarray) -> tuple[i
     return len(y), -0.5 * len(y) * np.log(2 * np.pi) - np.log(sd).sum()
 
 
+def draw_from_cells(rng: Any, log_masses: Any, edges: Any, n: Any) -> tuple[Any, Any]:
+    """The next random state, and n draws from a density that is constant between edges."""
+    masses = pt.exp(log_masses - log_masses.max())
+    below = masses.cumsum()
+    next_rng, target = pt.random.uniform(0, below[-1], size=(n,), rng=rng, return_next_rng=True)
+    cell = pt.searchsorted(below[:-1], target)
+    return next_rng, edges[cell + 1] - pt.diff(edges)[cell] * (below[cell] - target) / masses[cell]
+
+
 @functools.cache
 def _build(law: type[Observed], types: tuple[Any, ...]) -> Observed:
     inputs = [kind() for kind in types]

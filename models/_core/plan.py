@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import xarray as xr
 from pytensor.tensor import TensorType
 from scipy.special import softmax
 
@@ -123,6 +124,12 @@ def _stacked(parts: Sequence[Part], each: Sequence[dict], weights: np.ndarray) -
     arrays["whiten_pick"] = quantile_table(np.repeat(edges, 2)[1:-1], np.repeat(np.log(share / weights), 2))
     arrays["whiten_pick_mode"] = edges[share.argmax()] + weights[share.argmax()] / 2
     return arrays | {"component_edges": edges}
+
+
+def row_labels(data: xr.Dataset) -> dict[str, np.ndarray]:
+    """The rows' positions in the user's frame, unless they are 0, 1, 2 and so on."""
+    rows = data["row"].values
+    return {} if np.array_equal(rows, np.arange(len(rows))) else {"row": rows}
 
 
 def changed_data(model: pm.Model) -> list[str]:

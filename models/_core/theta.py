@@ -73,6 +73,14 @@ def checked(dist: Any, size: int | None = None) -> Any:
     return dist
 
 
+def refuse_for_functional(dist: Any) -> None:
+    """Where θ is a functional of f, it has no prior of its own."""
+    if dist is not None:
+        raise ValueError(
+            "Here θ is a functional of the function, so prior= sets its prior. Leave out theta_prior."
+        )
+
+
 def _function(inputs: list[Any], outputs: Any) -> Callable[..., Any]:
     """Interpreted, because it runs too few times to repay a compile."""
     function = pytensor.function(

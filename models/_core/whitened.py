@@ -23,15 +23,15 @@ def constraint(dist: Any) -> Any:
 
 
 class _Linear(Transform):
-    """x = T(W (loc + sd u)), where T is the prior's constraint and the matrix W is optional."""
+    """x = T(W (loc + sd u)), where T is the prior's constraint and the matrix W is optional. A vector W is diagonal."""
 
     name = "whitened"
 
     @staticmethod
     def _free(u: Any, loc: Any, sd: Any, matrix: Any = None, log_det: Any = None) -> Any:
         shifted = loc + sd * u
-        if matrix is None:
-            return shifted
+        if matrix is None or matrix.ndim == 1:
+            return shifted if matrix is None else matrix * shifted
         return pt.dot(matrix, shifted) if matrix.ndim == 2 else (matrix * shifted[:, None, :]).sum(axis=-1)
 
     def backward(self, value: Any, dist: Any, *frame: Any) -> Any:
@@ -42,7 +42,11 @@ class _Linear(Transform):
         if (bound := constraint(dist)) is not None:
             value = bound.forward(value, *dist.owner.inputs)
         if rotation:
-            value = pt.linalg.solve(rotation[0], value, b_ndim=1)
+            value = (
+                value / rotation[0]
+                if rotation[0].ndim == 1
+                else pt.linalg.solve(rotation[0], value, b_ndim=1)
+            )
         return (value - loc) / sd
 
     def log_jac_det(self, value: Any, dist: Any, *frame: Any) -> Any:
@@ -58,36 +62,47 @@ def segment(knots: Any, x: Any) -> Any:
 
 
 class _Quantile(Transform):
-    """x = Q⁻¹(Φ(u)), where Q has a density whose logarithm is linear between knots.
+    """Two standard normals give x: the first picks a basin of Q, and the second a quantile within it.
 
-    The table's rows are the knots, Q there, its density there, and the slope of the log density.
+    Q's log density is linear between knots, and a repeated knot ends a basin. NUTS thus steps from one mode
+    to another without crossing the valley, where a single quantile map would have huge gradients. Given the
+    basin, the first coordinate is a truncated normal. Its density is part of the Jacobian term, so the law of
+    x is unchanged.
     """
 
     name = "quantile"
 
     @staticmethod
-    def _locate(u: Any, table: Any) -> tuple[Any, Any, Any]:
+    def _locate(u: Any, table: Any) -> tuple[Any, Any]:
         """The segment, and the ratio of the density at x to the density at its left knot, less one."""
-        p = 0.5 * pt.erfc(-u / np.sqrt(2))
-        j = segment(table[1], p)
-        return j, pt.maximum(table[3, j] * (p - table[1, j]) / table[2, j], -1 + 1e-15), table[2, j]
+        _, cdf, density, slope, first, mass = (table[row] for row in range(6))
+        uniform = 0.5 * pt.erfc(-u / np.sqrt(2))
+        basin = segment(cdf, uniform[0])
+        p = first[basin] + mass[basin] * uniform[1]
+        j = segment(cdf, p)
+        return j, pt.maximum(slope[j] * (p - cdf[j]) / density[j], -1 + 1e-15)
 
     def backward(self, value: Any, dist: Any, table: Any, mode: Any) -> Any:
-        j, growth, _ = self._locate(value, table)
-        return pt.minimum(table[0, j] + pt.log1p(growth) / table[3, j], table[0, j + 1])
+        j, growth = self._locate(value, table)
+        return pt.minimum(table[0][j] + pt.log1p(growth) / table[3][j], table[0][j + 1])
 
     def forward(self, value: Any, dist: Any, table: Any, mode: Any) -> Any:
-        j = segment(table[0], value)
-        p = table[1, j] + table[2, j] * pt.expm1(table[3, j] * (value - table[0, j])) / table[3, j]
-        return -np.sqrt(2) * pt.erfcinv(2 * p)
+        column = table[:, segment(table[0], value)]
+        knot, cdf, density, slope, first, mass = (column[row] for row in range(6))
+        within = (cdf - first + density * pt.expm1(slope * (value - knot)) / slope) / mass
+        # A mode on the edge of its basin would map to infinity, where no sampler can start.
+        return -np.sqrt(2) * pt.erfcinv(2 * pt.clip(pt.stack([first + mass / 2, within]), 1e-14, 1 - 1e-14))
 
     def log_jac_det(self, value: Any, dist: Any, table: Any, mode: Any) -> Any:
-        _, growth, density = self._locate(value, table)
-        return -0.5 * (value**2 + np.log(2 * np.pi)) - pt.log(density) - pt.log1p(growth)
+        j, growth = self._locate(value, table)
+        return -0.5 * (value**2).sum() - pt.log(2 * np.pi * table[2][j]) - pt.log1p(growth)
 
 
 def quantile_table(knots: np.ndarray, log_density: np.ndarray) -> np.ndarray:
-    """The table of a quantile transform. A floor keeps all of the range within NUTS's reach."""
+    """For each knot: itself, Q, its density, the log density's slope, and Q's start and mass in the basin.
+
+    A floor keeps all of the range within NUTS's reach.
+    """
     widths = np.diff(knots)
     density = np.exp(log_density - log_density.max())
     density += 1e-7 * np.trapezoid(density, knots) / widths.sum()
@@ -95,13 +110,18 @@ def quantile_table(knots: np.ndarray, log_density: np.ndarray) -> np.ndarray:
     rise[np.abs(rise) < 1e-9] = 1e-9
     cdf = np.append(0, np.cumsum(density[:-1] * widths * np.expm1(rise) / rise))
     slope = np.append(rise / np.where(widths > 0, widths, 1), 1)
-    return np.array([knots, cdf / cdf[-1], density / cdf[-1], slope])
+    basin, ends = (
+        np.append(0, np.cumsum(widths == 0)),
+        np.array([0, *cdf[1:][widths == 0], cdf[-1]]) / cdf[-1],
+    )
+    return np.array([knots, cdf / cdf[-1], density / cdf[-1], slope, ends[basin], np.diff(ends)[basin]])
 
 
 class Whitened(SymbolicRandomVariable):
     """A prior together with the inputs of its transform."""
 
     transform: ClassVar[Transform]
+    value_shape: ClassVar[tuple[int, ...]] = ()
 
     @classmethod
     def add(cls, name: str, dist: Any, *frame: Any, dims: Sequence[str] = ()) -> Any:
@@ -123,6 +143,7 @@ class Quantile(Whitened):
     """Takes a `quantile_table` and the mode. NUTS then crosses between modes, and weighs them rightly."""
 
     transform = _Quantile()
+    value_shape = (2,)
 
 
 @functools.cache

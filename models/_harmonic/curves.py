@@ -80,6 +80,7 @@ class Curve:
         sums = self.sums(thetas, 2 * int(terms.frequency[-1]))
         total, gap, present = sums[0, 0, 0].real, self.mean - (level or 0.0), float(level is not None)
         if np.abs(sums[:, 0, 1:]).max(initial=0) < 1e-11 * total:
+            sums[:, 0, 1:] = 0
             xx = np.broadcast_to(total * np.square(terms.factor), (len(thetas), len(terms.slots)))
         else:
             xx = inner_products(np.ascontiguousarray(sums[:, 0]), terms.frequency, terms.amplitude)

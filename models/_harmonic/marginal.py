@@ -15,7 +15,7 @@ from bvmzoo.models._core.part import Part, scanned
 from bvmzoo.models._core.regression import Gram, Regression, data_priors
 from bvmzoo.models._harmonic.curves import Signal, Terms
 from bvmzoo.models.records import ExactPosterior
-from bvmzoo.priors import Mixture, Prior, Process, SeriesProcess
+from bvmzoo.priors import Prior, Process
 
 MAX_FREQUENCY, _MAX_IRREGULAR = 512, 128
 _WEAK = 30.0
@@ -129,28 +129,23 @@ class Marginal:
         return knots, values
 
     def part(self, window: tuple[float, float]) -> Part:
-        """The whitening. The coefficients' conditional mean is exact at every knot of θ."""
-        knots, values = self.table(window, exact=False)
-        ridge = np.diag(prior_precision(self.hyper, self.found[0].loc, self.size))
-        reference, _ = self.regression.information(self.grams(knots[[values.argmax()]]), self.found)
-        naturals = []
-        for some in self._chunks(knots):
-            hessian, natural = self.regression.information(self.grams(some), self.found)
-            if np.abs(hessian - reference).max() > 1e-10 * reference.max():
-                natural = np.linalg.solve(hessian + ridge, natural[..., None])[..., 0] @ (
-                    reference[0] + ridge
-                )
-            naturals.append(natural)
-        natural, noise = np.concatenate(naturals).T[None], self.regression.noise_posterior(self.found)
+        """The whitening."""
+        ridge = prior_precision(self.hyper, self.found[0].loc, self.size)
+
+        def conditional(thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            hessian, natural = self.regression.information(self.grams(thetas), self.found)
+            if (hessian == hessian[0]).all():
+                return hessian, np.linalg.solve(hessian[0] + np.diag(ridge), natural.T).T
+            return hessian, np.linalg.solve(hessian + np.diag(ridge), natural[..., None])[..., 0]
+
+        frame = scanned(*self.table(window, exact=False), conditional, ridge)
         return Part(
             self.process,
             self.hyper,
             self.found[0],
             self.evidence,
-            reference,
-            natural,
-            scanned(knots, values),
-            noise,
+            *frame,
+            self.regression.noise_posterior(self.found),
         )
 
 
@@ -158,13 +153,8 @@ def solve(
     signal: Signal, prior: Prior | None, default: Process, theta_prior: Any
 ) -> tuple[list[Marginal], np.ndarray, tuple[float, float]]:
     """Each component of the prior at the basis size that suffices, their weights, and θ's range."""
-    for process in prior.components if isinstance(prior, Mixture) else [prior or default]:
-        if not isinstance(process, SeriesProcess) or nuisance.is_cosine(process) != signal.even:
-            bases = "'cosine'" if signal.even else "'fourier' or 'trigonometric'"
-            raise ValueError(
-                f"This model's prior must be a SeriesProcess with basis={bases}, not {process!r}."
-            )
     processes, weights = nuisance.components(prior, default, signal.n)
+    nuisance.require_series(processes, even=signal.even)
     log_prior, window = np.zeros_like, signal.window
     if theta_prior is not None:
         log_prior, window = (

@@ -22,11 +22,10 @@ def predict(
     ci_prob: float,
 ) -> xr.Dataset:
     """Summaries of f(phase(t, θ)) for each named curve. `count` points on `domain` are the default t."""
-    recipe, coef, theta = fits.recipe(idata), fits.draws(idata, "coef"), fits.draws(idata, "theta")
+    recipe, coef, theta = fits.recipe(idata), fits.coefficients(idata), fits.draws(idata, "theta")
     places = slots(coef.shape[1], even=recipe["even"])
     full = np.zeros((len(coef), 2 * ((places[-1] + 1) // 2) + 1))
-    for _, size, own in fits.picked(idata):
-        full[np.ix_(own, places[:size])] = coef[own, :size]
+    full[:, places] = coef
     full[:, 0] += fits.draws(idata, "level") if "level" in idata["posterior"] else 0
     reference = np.linspace(*domain, count)
     points = reference if t is None else checks.points(t, "t")

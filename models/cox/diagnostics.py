@@ -60,7 +60,7 @@ def _groups(fit: Posterior, data: xr.Dataset, by: Any) -> pd.Categorical:
             )
         values = values.iloc[data["row"].values]
     groups = frames.labels(values)
-    checks.complete_rows({"by": frames.gaps(groups)}, values.index, "raise")
+    checks.complete_rows({"by": frames.gaps(groups)}, values.index, None)
     checks.at_most(len(groups.categories), MAX_GROUPS, "groups")
     return groups.rename_categories(lambda level: f"{values.name}={level}" if values.name else level)
 

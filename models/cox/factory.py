@@ -9,9 +9,10 @@ import pymc as pm
 import xarray as xr
 
 from bvmzoo.models._core import checks, laplace, nuisance, theta
+from bvmzoo.models._core.index import plain
 from bvmzoo.models._core.nuisance import Normal
 from bvmzoo.models._core.part import Part, effects, linear_natural
-from bvmzoo.models._core.plan import Plan, assemble
+from bvmzoo.models._core.plan import Plan, assemble, row_labels
 from bvmzoo.models._core.reduction import reduced
 from bvmzoo.models.cox import grid
 from bvmzoo.models.cox.curvature import Curvature
@@ -62,11 +63,11 @@ def plan(
     origin, end = float(entry.min()), float(data.attrs.get("horizon", time.max()))
     rounded = rounding(time, event, origin)
     spacing = grid.event_clock(np.maximum(time[event > 0], rounded.zero), origin, end, logarithmic=learned)
-    clock, edges = spacing if learned else grid.plain_clock(end), grid.cell_edges(spacing, cells, rounded)
+    clock, edges = spacing if learned else plain(0, end), grid.cell_edges(spacing, cells, rounded)
     centre = weight @ z / weight.sum() if learned else np.zeros(len(labels))
     fixed = dict(zip(GRID_VARIABLES, (centre, edges, *map(np.array, (*rounded, n_strata))), strict=True))
     layout = Layout(*reduced(arrange, *rows.values(), *fixed.values()))
-    log_span = np.log(end - clock.times[0])
+    log_span = np.log(end - clock.knots[0])
     crude = np.log(weight @ event / (weight * np.exp(offset) @ (time - entry))) + log_span
     default = theta.effects_precision(z, _EFFECT_SD, weight)
 
@@ -93,7 +94,7 @@ def plan(
     if labels and theta_prior is None:
         fixed["theta_root"] = np.linalg.cholesky(default, upper=True)
     coords = {dim: data[dim].values for dim in ("covariate", "stratum") if dim in data.coords}
-    coords |= {"row": data["row"].values} if not np.array_equal(data["row"], np.arange(len(time))) else {}
+    coords |= row_labels(data)
     containers = {"time_data" if name == "time" else name: (data[name].dims, x) for name, x in rows.items()}
     recipe = {"source": json.loads(data.attrs["source"]), "clock": clock}
     return assemble(
@@ -133,12 +134,12 @@ def _fit(
     mode = nuisance.climb(process, _SIZES, rung)
     basis = use(mode.x.shape[1] - 1)
     _warn_if_prior_drives(mode, default, labels)
-    centre, frame = effects(mode, default, theta_prior)
+    centre, frame = effects(mode.theta, mode.theta_gradient, mode.theta_precision, default, theta_prior)
     for _ in range(0 if theta_prior is None else 2):
         mode = laplace.find_mode(
             curvature, hyper, (centre, mode.x, mode.scale.loc), default, move_theta=False
         )
-        centre, frame = effects(mode, default, theta_prior)
+        centre, frame = effects(mode.theta, mode.theta_gradient, mode.theta_precision, default, theta_prior)
     return mode, basis, frame
 
 

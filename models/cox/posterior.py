@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from bvmzoo.models._core import checks, fits, frames
+from bvmzoo.models._core.index import Index
 from bvmzoo.models._core.nuisance import interval_design
 from bvmzoo.models.cox import grid
 from bvmzoo.models.cox.inputs import ROW_VARIABLES, assemble, strata_of
@@ -52,7 +53,7 @@ class Posterior:
 
     def __init__(self, idata: xr.DataTree) -> None:
         recipe = fits.recipe(idata, "cox")
-        self.idata, self.source, self.clock = idata, recipe["source"], grid.Clock(*recipe["clock"])
+        self.idata, self.source, self.clock = idata, recipe["source"], Index(*recipe["clock"])
         self.constants = idata["constant_data"].to_dataset()
         self.edges, self.centre = self.constants["edges"].values, self.constants["centre"].values
         self.strata = list(idata["posterior"]["stratum"].values) if self.source["strata"] else []
@@ -99,7 +100,7 @@ class Posterior:
         if self.strata:
             groups = {str(name): frames.labels(frames.column(frame, name)) for name in self.source["strata"]}
             checks.complete_rows(
-                {name: frames.gaps(group) for name, group in groups.items()}, frame.index, "raise"
+                {name: frames.gaps(group) for name, group in groups.items()}, frame.index, None
             )
             stratum = frames.recode(strata_of(groups), list(map(str, self.strata)), "the strata").codes
         covariates = frames.Encoding(**self.source["encoding"]).transform(frame) - self.centre

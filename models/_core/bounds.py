@@ -1,0 +1,22 @@
+"""The theory's radii for a contraction experiment."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bvmzoo import priors
+
+
+def theory_bounds(
+    prior: priors.Prior | None, f0: Any, beta: float | None, n: Sequence[int], rest: float = 0
+) -> xr.Dataset:
+    """εₙ, ζₙ and the exponent min(α, β)/(2α + 1). They are NaN unless the prior is one whole, fixed process."""
+    upper, lower, exponent = np.full(len(n), np.nan), np.full(len(n), np.nan), np.nan
+    if isinstance(prior, priors.Process) and prior.scale != "learn" and prior.n_terms is None:
+        upper, lower = (
+            rate(prior, f0, n, rest=rest).values for rate in (priors.upper_rate, priors.lower_rate)
+        )
+        exponent = np.nan if beta is None else priors.closed_form_rate(prior, beta, 2).exponent
+    return xr.Dataset({"upper": ("n", upper), "lower": ("n", lower), "exponent": exponent}, {"n": list(n)})

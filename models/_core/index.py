@@ -1,0 +1,58 @@
+"""Maps from a user's axis to the prior's index in [0, 1]."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+
+
+class Index(NamedTuple):
+    """A smooth increasing map through knots. With a `unit`, it interpolates in log(1 + (x − first knot)/unit)."""
+
+    unit: float
+    knots: list[float]
+    values: list[float]
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return PchipInterpolator(self._axis(np.array(self.knots)), self.values)(self._axis(x))
+
+    def _axis(self, x: np.ndarray) -> np.ndarray:
+        elapsed = np.clip(x, self.knots[0], self.knots[-1]) - self.knots[0]
+        return np.log1p(elapsed / self.unit) if self.unit else elapsed / (self.knots[-1] - self.knots[0])
+
+    def spaced(self, cells: int) -> np.ndarray:
+        """The edges of that many cells of equal width in the index."""
+        count = len(self.knots)
+        fine = np.interp(np.linspace(0, count - 1, 256 * count), np.arange(count), self.knots)
+        return np.interp(np.linspace(0, 1, cells + 1), self(fine), fine)
+
+
+def plain(low: float, high: float) -> Index:
+    """The papers' index: the axis rescaled to [0, 1]."""
+    return Index(0.0, [float(low), float(high)], [0.0, 1.0])
+
+
+def following(
+    x: np.ndarray, low: float, high: float, levels: np.ndarray | None = None, unit: float = 0.0
+) -> Index:
+    """The average of the axis and the share of x so far, which gives the prior detail where the data are.
+
+    Args:
+        x: The data.
+        low: Where the axis starts.
+        high: Where it ends.
+        levels: The quantiles of x that become knots. By default there are more of them as the data grow.
+        unit: If given, the axis is logarithmic from about this far past its start.
+    """
+    if levels is None:
+        levels = (1 - np.cos(np.linspace(0, np.pi, int(np.clip(len(x) ** 0.4, 3, 24))))[1:-1]) / 2
+    ordered, slack = np.sort(x), 1e-9 * (high - low)
+    quantiles = ordered[(levels * len(x) - 1e-6).astype(int)]
+    inner = quantiles[
+        (np.diff(quantiles, prepend=low) > (slack if not unit else 1e-9 * unit)) & (quantiles < high - slack)
+    ]
+    knots = np.array([low, *inner, high])
+    share = np.searchsorted(ordered, knots + 1e-12 * np.abs(knots), side="right") / len(x)
+    share[0] = 0
+    elapsed = Index(unit, knots.tolist(), [])._axis(knots)
+    return Index(unit, knots.tolist(), ((elapsed / elapsed[-1] + share) / 2).tolist())

@@ -1,0 +1,88 @@
+"""True densities on [0, 1], and samples from them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy.optimize import brentq
+from scipy.special import softmax
+
+from bvmzoo.models._core import checks, functions
+from bvmzoo.models.contract import PriorDraw
+from bvmzoo.models.density.inputs import assemble
+from bvmzoo.priors import Prior, RLProcess
+
+_EDGES = np.linspace(0, 1, 2**14 + 1)
+POINTS = (_EDGES[1:] + _EDGES[:-1]) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """A density on [0, 1], and the functional that makes θ₀.
+
+    Attributes:
+        function: The log density up to a constant, taking and returning arrays.
+        functional: A function a, so that θ = E a(X). By default θ is the mean.
+        beta: The regularity, if it is known. It gives the rate that the theory predicts.
+    """
+
+    function: functions.Function
+    functional: functions.Function | None = None
+    beta: float | None = None
+
+    @cached_property
+    def masses(self) -> np.ndarray:
+        """The probability around each of `POINTS`."""
+        return softmax(functions.values(self.function, POINTS))
+
+    @property
+    def theta(self) -> float:
+        """θ₀."""
+        return float(self.masses @ functions.values(self.functional or np.asarray, POINTS))
+
+    def density(self, x: np.ndarray) -> np.ndarray:
+        """p₀ at x."""
+        return np.interp(x, POINTS, self.masses * len(POINTS))
+
+
+@dataclass(frozen=True)
+class _Tilted:
+    function: functions.Function
+    functional: functions.Function
+    slope: float
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return self.function(x) + self.slope * functions.values(self.functional, np.asarray(x))
+
+
+@checks.checks_keywords
+def truth(
+    beta: float = 2.0, theta: float | None = None, *, functional: functions.Function | None = None
+) -> Truth:
+    """A truth whose log density has Hölder regularity β. Given `theta`, it is tilted until θ₀ has that value."""
+
+    def tilted(slope: float) -> Truth:
+        return Truth(_Tilted(functions.Holder(beta), functional or np.asarray, slope), functional, beta)
+
+    if theta is None:
+        return tilted(0.0)
+    if not (low := tilted(-50).theta) < theta < (high := tilted(50).theta):
+        raise ValueError(f"theta must lie between {low:.3g} and {high:.3g}, not at {theta!r}.")
+    return tilted(brentq(lambda slope: tilted(slope).theta - theta, -50, 50))
+
+
+@checks.checks_keywords
+def simulate(truth: Truth, n: int, seed: Any = None) -> xr.Dataset:
+    """n independent points, as `data` returns them."""
+    uniform = np.random.default_rng(seed).random(checks.count(n, "n"))
+    return assemble(
+        np.interp(uniform, np.append(0, truth.masses.cumsum()), _EDGES), 0.0, 1.0, truth.functional, "x"
+    )
+
+
+def prior_draw(n: int, seed: Any = None, prior: Prior | None = None) -> PriorDraw:
+    """A truth drawn from the prior on the log density."""
+    prior = prior or RLProcess(1)
+    return PriorDraw(Truth(functions.draw_path(prior, n, np.random.default_rng(seed), 128)), prior, None)

@@ -1,0 +1,38 @@
+"""The efficient Gaussian of the partially linear model: Ĩ = E[(z − γ)(z − γ)′]/σ², with γ = E[z | x]."""
+
+import numpy as np
+import xarray as xr
+from scipy.interpolate import BSpline
+
+from bvmzoo.models._core import checks, functions
+from bvmzoo.models.partially_linear.inputs import ROW_VARIABLES
+from bvmzoo.models.partially_linear.truths import Truth
+from bvmzoo.models.records import Gaussian
+
+
+def efficient_gaussian(data: xr.Dataset, truth: Truth | None = None) -> Gaussian:
+    """The oracle form given a truth.
+
+    Without one, Robinson's estimate: the residuals of y regressed on those of z, both from cubic splines in x
+    with about 2 n^0.4 terms, which undersmooths.
+    """
+    y, z, x = checks.variables(data, ROW_VARIABLES, "partially_linear").values()
+    labels, (n, p) = list(data["covariate"].values), z.shape
+    if truth is not None:
+        noise = y - z @ truth.theta - functions.values(truth.function, x)
+        centre = truth.theta + noise @ (z - functions.values(truth.gamma, x)[:, None]) / n
+        return Gaussian.of(centre, truth.noise**2 / n * np.eye(p), form="oracle", labels=labels)
+    breaks = np.unique(np.quantile(x, np.linspace(0, 1, max(min(round(2 * n**0.4), (n - p) // 3) - 2, 2))))
+    splines = BSpline.design_matrix(x, np.pad(breaks, 3, "edge"), 3)
+    columns = np.column_stack([z, y])
+    columns -= columns.mean(axis=0)
+    units = columns.std(axis=0)
+    columns /= units
+    solved, _, rank, _ = np.linalg.lstsq((splines.T @ splines).toarray(), splines.T @ columns, rcond=1e-12)
+    columns -= splines @ solved
+    inverse = np.linalg.inv(columns[:, :-1].T @ columns[:, :-1] + 1e-13 * n * np.eye(p))
+    estimate = inverse @ (columns[:, -1] @ columns[:, :-1])
+    variance = np.sum((columns[:, -1] - columns[:, :-1] @ estimate) ** 2) / max(n - p - rank, 1)
+    # A covariate that is a function of x leaves no residual, and so has no Gaussian.
+    units = np.where(n * np.diag(inverse) < 1e10, units[-1] / units[:-1], np.nan)
+    return Gaussian.of(estimate * units, variance * inverse * np.outer(units, units), labels=labels)

@@ -1,0 +1,66 @@
+"""From a data frame to checked regression data."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bvmzoo.models._core import checks, frames
+
+ROW_VARIABLES = ("y", "covariates", "x")
+
+
+@checks.checks_keywords
+def data(
+    df: Any,
+    y: Hashable,
+    covariates: Sequence[Hashable] | None = None,
+    *,
+    smooth: Hashable,
+    formula: str | None = None,
+    missing: checks.Missing = "raise",
+) -> xr.Dataset:
+    """Check regression data once, and encode the covariates.
+
+    Args:
+        df: A pandas or Polars frame. It is not changed.
+        y: The column of responses.
+        covariates: The columns that enter linearly. Text and categorical ones are compared with their first level.
+        smooth: The numeric column that enters through f.
+        formula: In place of `covariates`, a right-hand side such as "dose + C(site)".
+        missing: "raise" refuses a missing or infinite cell in a used column. "drop" leaves its row out.
+
+    Returns:
+        The data along `row`, whose labels are positions in `df`.
+    """
+    frame, encoding = frames.table(df), frames.Encoding.of(covariates, formula)
+    if not encoding.columns:
+        raise ValueError("Pass covariates= or formula=: their coefficients are θ.")
+    if y in (smooth, *encoding.columns):
+        raise ValueError(f"Column {y!r} is the outcome, so it cannot be a covariate too.")
+    plain = {str(name): checks.numbers(frames.column(frame, name), str(name)) for name in (y, smooth)}
+    parsed = encoding.parse(frame)
+    keep = checks.complete_rows(
+        {name: frames.gaps(x) for name, x in (plain | parsed).items()}, frame.index, missing
+    )
+    _, matrix, labels = encoding.fit(parsed, frame.index, keep)
+    response, x = (values[keep] for values in plain.values())
+    if len(response) < len(labels) + 5:
+        raise ValueError(f"{len(response)} rows are too few for {len(labels)} covariates and a smooth term.")
+    if np.ptp(response) <= 1e-13 * np.abs(response).max():
+        raise ValueError(f"The response {y!r} is constant, so there is nothing to explain.")
+    frames.refuse_collinear(np.column_stack([matrix, x]), [*labels, f"{smooth} (smooth)"])
+    return assemble(response, matrix, x, labels, np.flatnonzero(keep), (str(smooth), str(y)))
+
+
+def assemble(
+    y: np.ndarray, z: np.ndarray, x: np.ndarray, labels: list[str], rows: np.ndarray, names: tuple[str, str]
+) -> xr.Dataset:
+    """The Dataset that every function of the model reads. `names` are those of x and y."""
+    variables = {
+        "y": ("row", y, {"long_name": names[1]}),
+        "covariates": (("row", "covariate"), z),
+        "x": ("row", x, {"long_name": names[0]}),
+    }
+    return xr.Dataset(variables, {"row": rows, "covariate": np.array(labels, dtype=str)})

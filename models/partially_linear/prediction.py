@@ -1,0 +1,35 @@
+"""The fitted smooth term."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bvmzoo.models._core import bands, checks, fits
+from bvmzoo.models._core.index import Index
+from bvmzoo.models._core.nuisance import interval_design
+
+
+@checks.checks_keywords
+def predict(idata: xr.DataTree, x: Any = None, *, at: Any = None, ci_prob: float = 0.95) -> xr.Dataset:
+    """The expected response θ′z + f(x) with bands, at points within the range of the data.
+
+    Args:
+        idata: A fit of `partially_linear.model`.
+        x: The points. By default they cover the data.
+        at: A dict from labels of `covariate` to their values. Any other covariate is at its average.
+        ci_prob: The probability of both bands.
+    """
+    recipe, constants = fits.recipe(idata, "partially_linear"), idata["constant_data"]
+    values = dict(
+        zip(map(str, constants["covariate"].values), constants["covariates"].values.mean(axis=0), strict=True)
+    )
+    for name in (at or {}).keys() - values.keys():
+        raise ValueError(f"There is no covariate {name!r}. {checks.nearest(name, values)}")
+    z = checks.points(list((values | (at or {})).values()), "at")
+    index, path = Index(*recipe["index"]), fits.paths(idata, interval_design)
+    effect = fits.draws(idata, "theta") @ (z - constants["centre"].values)
+    reference = np.union1d(index.spaced(128), np.linspace(index.knots[0], index.knots[-1], 65))
+    return bands.curve_dataset(
+        lambda points: path(index(points)) + effect, x, reference, "x", recipe["names"], ci_prob
+    )

@@ -1,0 +1,62 @@
+"""True partially linear regressions, and data drawn from them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from bvmzoo.models._core import checks, frames, functions
+from bvmzoo.models.contract import PriorDraw
+from bvmzoo.models.partially_linear.inputs import assemble
+from bvmzoo.priors import Prior, RLProcess
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """θ₀ and f₀. x is uniform on [0, 1], and each covariate is gamma(x) plus its own N(0, 1) noise, so Ĩ = I/noise².
+
+    Attributes:
+        theta: A number, or one number for each covariate.
+        function: f₀ on [0, 1], taking and returning arrays.
+        gamma: E[z | x], the least favourable direction.
+        noise: The standard deviation of the noise.
+    """
+
+    theta: Any
+    function: functions.Function
+    gamma: functions.Function = np.zeros_like
+    noise: float = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "theta", functions.coefficients(self.theta))
+        checks.positive(self.noise, "noise")
+
+
+@checks.checks_keywords
+def truth(beta: float = 2.0, theta: Any = 0.7, *, gamma_beta: float | None = None) -> Truth:
+    """A truth whose f₀ has Hölder regularity β, and whose E[z | x] has regularity `gamma_beta`, by default β too."""
+    return Truth(
+        theta, functions.Holder(beta, 1.0), functions.Holder(beta if gamma_beta is None else gamma_beta, 1.0)
+    )
+
+
+@checks.checks_keywords
+def simulate(truth: Truth, n: int, seed: Any = None) -> xr.Dataset:
+    """n independent rows, as `data` returns them."""
+    rng, n, p = np.random.default_rng(seed), checks.count(n, "n"), len(truth.theta)
+    checks.at_most(n * p, frames.MAX_CELLS, "cells (rows × covariates)")
+    x = rng.random(n)
+    z = functions.values(truth.gamma, x)[:, None] + rng.standard_normal((n, p))
+    y = z @ truth.theta + functions.values(truth.function, x) + truth.noise * rng.standard_normal(n)
+    return assemble(y, z, x, [f"z{j + 1}" for j in range(p)], np.arange(n), ("x", "y")).assign_attrs(
+        support=[0.0, 1.0]
+    )
+
+
+def prior_draw(n: int, seed: Any = None, prior: Prior | None = None) -> PriorDraw:
+    """A truth with one covariate, drawn from θ ~ N(0, 1) and the prior on f. The noise's wide prior is not drawn."""
+    rng, prior = np.random.default_rng(seed), prior or RLProcess(1)
+    drawn = Truth(rng.normal(), functions.draw_path(prior, n, rng), functions.Holder(2, 1.0))
+    return PriorDraw(drawn, prior, pm.Normal.dist(0, 1))

@@ -1,0 +1,69 @@
+"""From a sample to a PyMC model."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from bvmzoo.models._core import checks, nuisance, theta
+from bvmzoo.models._core.plan import Plan, assemble
+from bvmzoo.models.symmetric_density.likelihood import likelihood
+from bvmzoo.models.symmetric_density.marginal import Marginal
+from bvmzoo.priors import Prior, SeriesProcess
+
+DEFAULT_PRIOR = SeriesProcess(2, basis="cosine", scale="learn")
+
+
+@checks.checks_keywords
+def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) -> pm.Model:
+    """x has the density f(x − θ), where f is a Cauchy density times the exponential of an even process.
+
+    Args:
+        data: From `data` or `simulate`.
+        prior: A cosine `SeriesProcess`, or a mixture of them. By default α = 2 and the scale is learned.
+        theta_prior: A PyMC distribution made with `.dist`. By default θ is uniform. Either way, θ is kept
+            within the range of the sample.
+
+    Returns:
+        A model with the variables `theta` and `coef`, and `scale` if it is learned.
+    """
+    return plan(data, prior, theta_prior).build()
+
+
+def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) -> Plan:
+    """The arrays of `model`."""
+    x, width = checks.variables(data, ["x"], "symmetric_density")["x"], float(data.attrs["width"])
+    processes, weights = nuisance.components(prior, DEFAULT_PRIOR, len(x))
+    nuisance.require_series(processes, even=True)
+    theta_prior, window, log_prior = theta.checked(theta_prior), (x.min(), x.max()), np.zeros_like
+    fixed: dict[str, Any] = {"width": width} | ({"theta_range": window} if theta_prior is None else {})
+    if theta_prior is not None:
+        window, log_prior = theta.window(theta_prior, window, False), theta.log_density(theta_prior)
+    # The midpoints of opposite quantiles find the centre even where it lies in a gap of the sample.
+    quantiles = np.quantile(x, np.linspace(0.05, 0.95, 13))
+    guess = float(np.median(quantiles + quantiles[::-1]) / 2)
+    around = guess + width / np.sqrt(len(x)) * np.sinh(np.linspace(-4, 4, 13))
+    knots = np.unique(np.clip([*window, *quantiles, *around], *window))
+    knots = knots[np.append(True, np.diff(knots) > 1e-9 * width)]
+    parts = [
+        Marginal(x, width, process, log_prior).part(knots, float(np.clip(guess, *window)))
+        for process in processes
+    ]
+    recipe = {"name": data["x"].attrs["long_name"]}
+    return assemble(
+        "symmetric_density",
+        likelihood,
+        parts,
+        weights,
+        data={"x_data": (("point",), x)},
+        fixed=fixed,
+        coords={},
+        recipe=recipe,
+        theta_prior=theta_prior,
+    )
+
+
+def paper_prior(alpha: float) -> SeriesProcess:
+    """The cosine prior that the paper uses for the centre of a signal."""
+    return SeriesProcess(alpha, basis="cosine")

@@ -1,0 +1,58 @@
+"""From a regularly sampled signal to its noisy coefficients in the trigonometric basis."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bvmzoo.models._core import checks, functions
+
+VARIABLES = ("x", "sd", "functional")
+
+
+@checks.checks_keywords
+def data(
+    y: Any, t: Any = None, *, noise: Any = None, functional: functions.Function | None = None
+) -> xr.Dataset:
+    """Check a regularly sampled signal. N samples with noise σ are white noise with n = N/σ².
+
+    Args:
+        y: The samples.
+        t: Their evenly spaced times, in any order. By default they are 0, 1/N, 2/N and so on.
+        noise: The standard deviation σ of each sample's noise. By default it is unknown.
+        functional: A function a of the times. θ is the average of a × f. By default a = 1, and θ is f's mean.
+    """
+    columns = checks.columns({"y": y} | ({} if t is None else {"t": t}))
+    count = len(columns["y"])
+    if count < 5:
+        raise ValueError(f"y has {count} samples, and a signal needs at least 5.")
+    times = columns.get("t", np.arange(count) / count)
+    order = np.argsort(times)
+    values, times, step = columns["y"][order], times[order], np.ptp(times) / (count - 1)
+    uneven = np.abs(np.diff(times) - np.median(np.diff(times))) >= 0.05 * step
+    checks.refuse_rows(
+        uneven, order[1:], "t is not evenly spaced", "This model needs regular samples with no gaps."
+    )
+    if np.ptp(values) <= 1e-13 * np.abs(values).max():
+        raise ValueError("y is constant, so there is no signal to estimate.")
+    weights = coefficients(functions.values(functional or np.ones_like, times))
+    if not weights.any():
+        raise ValueError("functional is 0 at every time, so θ is 0.")
+    sd = (1.0 if noise is None else checks.positive(noise, "noise")) / np.sqrt(count)
+    axis = {"start": times[0], "length": count * step, "names": [checks.label(t, "t"), checks.label(y, "f")]}
+    return assemble(coefficients(values), sd, weights).assign_attrs(axis, known_noise=int(noise is not None))
+
+
+def coefficients(values: np.ndarray) -> np.ndarray:
+    """The coefficients of 1, √2 cos 2πu, √2 sin 2πu, ... from samples at u = i/N, below the Nyquist frequency."""
+    spectrum = np.fft.rfft(values)[: (len(values) + 1) // 2] / len(values)
+    return np.append(spectrum[0].real, np.sqrt(2) * spectrum[1:].conj().view(float))
+
+
+def assemble(x: np.ndarray, sd: float, functional: np.ndarray) -> xr.Dataset:
+    """The Dataset that every function of the model reads: Xⱼ, its noise, and the functional's coefficients."""
+    columns = x, np.full(len(x), sd), functional
+    attrs = {"start": 0.0, "length": 1.0, "names": ["t", "f"], "known_noise": 1}
+    return xr.Dataset(
+        {name: ("coefficient", column) for name, column in zip(VARIABLES, columns, strict=True)}, attrs=attrs
+    )
