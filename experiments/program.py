@@ -5,7 +5,9 @@ every array, free or observed, is passed as an address and a shape. So one progr
 covariates, strata and terms, and it holds nothing of the model that it was compiled from.
 """
 
+import hashlib
 import threading
+import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,6 +23,7 @@ from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph import clone_replace, graph_inputs
 from pytensor.graph.fg import FrozenFunctionGraph
+from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
 
 _MOST_PROGRAMS = 32
 _programs: OrderedDict[tuple, "Program"] = OrderedDict()
@@ -83,14 +86,22 @@ def _entry_point(function: Any, inputs: Sequence[Any], n_free: int, source: str,
         )
         at += 1 + variable.ndim
     scope = {
+        "__name__": __name__,
         "np": np,
         "numba": numba,
         "_pointer": _pointer,
         "_address": _address,
         "inner": function.vm.jit_fn,
     }
-    exec(source.format(arguments=", ".join(arguments)), scope)
-    return numba.cfunc(signature)(scope["entry"])
+    source = source.format(arguments=", ".join(arguments))
+    # PyTensor's key for the function's machine code, if it has one, lets Numba keep this wrapper on disk too.
+    key = CACHED_SRC_FUNCTIONS.get(function.vm.jit_fn.py_func)
+    key = key and hashlib.sha256((key + source + __name__).encode()).hexdigest()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*Cannot cache compiled function", numba.NumbaWarning)
+        return numba.cfunc(signature, cache=bool(key))(
+            compile_numba_function_src(source, "entry", scope, cache_key=key)
+        )
 
 
 @dataclass(frozen=True)

@@ -116,7 +116,7 @@ def sample_plan(
         if plan.structure is not None:
             _templates[plan.structure] = template
     model = template[0]
-    set_values({model[name]: array for name, array in plan.arrays.items()})
+    set_values({model[name]: array for name, array in plan.containers().items()})
     for dim, labels in plan.coords.items():
         model.dim_lengths[dim].set_value(labels if isinstance(labels, int) else len(labels))
     coords = {dim: labels for dim, labels in plan.coords.items() if not isinstance(labels, int)}

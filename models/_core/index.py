@@ -56,3 +56,13 @@ def following(
     share[0] = 0
     elapsed = Index(unit, knots.tolist(), [])._axis(knots)
     return Index(unit, knots.tolist(), ((elapsed / elapsed[-1] + share) / 2).tolist())
+
+
+def tapering(x: np.ndarray, low: float, high: float) -> Index:
+    """An index that is linear over the bulk of x and logarithmic in long tails, and smooth throughout."""
+    first, middle, last = np.quantile(x, [0.1, 0.5, 0.9])
+    bulk = max(last - first, 1e-6 * (high - low)) if last > first else high - low
+    width = bulk * np.clip(12 * bulk / (high - low), 0.25, 2)
+    ends = np.arcsinh((np.array([low, high]) - middle) / width)
+    knots = middle + width * np.sinh(np.linspace(*ends, 65))
+    return Index(0.0, [float(low), *knots[1:-1].tolist(), float(high)], np.linspace(0, 1, 65).tolist())

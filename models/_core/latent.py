@@ -17,6 +17,7 @@ from bvmzoo.models._core.whitened import Linear, Quantile, segment
 from bvmzoo.priors import Coefficients
 
 EACH = "each_"
+PRIORS = ("scale_prior", "noise_prior", "level_prior", "theta_range", "theta_root")
 
 
 def add(containers: dict[str, Any], theta_prior: Any) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from scipy.special import softmax
 
 from bvmzoo.models._core import latent
 from bvmzoo.models._core.fits import FORMAT_VERSION
+from bvmzoo.models._core.packing import pack, unpack
 from bvmzoo.models._core.part import Part
 from bvmzoo.models._core.reduction import Watched, current, digest
 from bvmzoo.models._core.whitened import quantile_table
@@ -26,7 +27,8 @@ class Plan:
 
     Attributes:
         likelihood: Adds the observed variables, given the data containers and free variables by name.
-        arrays: The value of each data container.
+        arrays: Those that get a data container each.
+        packed: Those that share the container `prior` or `whitening`.
         dims: The dims of those containers that have any.
         coords: The labels of each dim, or its length.
         theta_prior: The user's prior on θ, if any.
@@ -34,6 +36,7 @@ class Plan:
 
     likelihood: Callable[[Variables], None]
     arrays: dict[str, np.ndarray]
+    packed: dict[str, dict[str, np.ndarray]]
     dims: dict[str, tuple[str, ...]]
     coords: dict[str, Any]
     theta_prior: Any = None
@@ -41,8 +44,14 @@ class Plan:
     @property
     def structure(self) -> tuple | None:
         """Equal for plans whose graphs are the same. None if the graph holds a user's distribution."""
-        shapes = tuple((name, array.ndim) for name, array in self.arrays.items())
+        shapes = tuple(
+            (name, x.ndim) for group in (self.arrays, *self.packed.values()) for name, x in group.items()
+        )
         return (self.likelihood, shapes, tuple(self.coords)) if self.theta_prior is None else None
+
+    def containers(self) -> dict[str, np.ndarray]:
+        """The value of each of the model's data containers."""
+        return self.arrays | {name: pack(list(group.values())) for name, group in self.packed.items()}
 
     def build(self) -> pm.Model:
         """A fresh PyMC model."""
@@ -50,10 +59,12 @@ class Plan:
             for dim, labels in self.coords.items():
                 model.add_coord(dim, **{"length" if isinstance(labels, int) else "values": labels})
             variables = {}
-            for name, array in self.arrays.items():
+            for name, array in self.containers().items():
                 kind = TensorType("float64", shape=(None,) * array.ndim)
                 variables[name] = Watched(name=name, type=kind, value=array.copy(), strict=False)
                 model.register_data_var(variables[name], dims=self.dims.get(name))
+            for name, group in self.packed.items():
+                variables |= dict(zip(group, unpack(variables.pop(name), list(group.values())), strict=True))
             self.likelihood(latent.add(variables, self.theta_prior))
         return model
 
@@ -93,6 +104,11 @@ def assemble(
         arrays["level_prior"] = hyper.level
     arrays["format_version"] = [FORMAT_VERSION]
     arrays = {key: np.asarray(value, dtype=float, order="C") for key, value in arrays.items()}
+    packed: dict[str, dict[str, np.ndarray]] = {"prior": {}, "whitening": {}}
+    for key in [
+        key for key in arrays if key in latent.PRIORS or key not in {*data, *fixed, "format_version"}
+    ]:
+        packed["whitening" if "whiten" in key else "prior"][key] = arrays.pop(key)
     dims = {key: named for key, (named, _) in data.items()}
     lengths = {dim: n for key, named in dims.items() for dim, n in zip(named, arrays[key].shape, strict=True)}
     described = {
@@ -101,7 +117,7 @@ def assemble(
         "digests": {key: digest(arrays[key]) for key in data},
     }
     coords = {**lengths, "term": size, **coords, "recipe": [json.dumps(described | dict(recipe))]}
-    return Plan(likelihood, arrays, dims | {"format_version": ("recipe",)}, coords, theta_prior)
+    return Plan(likelihood, arrays, packed, dims | {"format_version": ("recipe",)}, coords, theta_prior)
 
 
 def _stacked(parts: Sequence[Part], each: Sequence[dict], weights: np.ndarray) -> dict[str, np.ndarray]:

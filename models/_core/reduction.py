@@ -11,6 +11,8 @@ import pytensor
 from pytensor.graph import Constant
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
+from bvmzoo.models._core.packing import pack, unpack
+
 Reducer = Callable[..., Sequence[np.ndarray]]
 
 _recent: OrderedDict[tuple, Sequence[np.ndarray]] = OrderedDict()
@@ -57,10 +59,12 @@ def current(variable: Any) -> np.ndarray | None:
 class _Derivation:
     def __init__(self, reducer: Reducer, inputs: Sequence[Any]) -> None:
         self.reducer, self.inputs = reducer, inputs
-        self.outputs = [pytensor.shared(value, borrow=True) for value in self.compute()]
-        for output in self.outputs:
-            # A compiled function keeps its shared variables, and through them this record.
-            output.tag.derivation = self
+        values = self.compute()
+        self.container = pytensor.shared(pack(values), borrow=True)
+        self.outputs = unpack(self.container, values)
+        # A compiled function keeps its shared variables, and through them this record.
+        self.container.tag.derivation = self
+        self.invalid = [(value.shape, None if value.dtype.kind == "f" else value) for value in values]
         _live.add(self)
 
     def __setstate__(self, state: dict) -> None:
@@ -77,10 +81,10 @@ class _Derivation:
             values = self.compute()
         except ValueError:
             # Containers are set one by one, so their lengths can disagree. The density is NaN until they agree.
-            old = [output.get_value(borrow=True) for output in self.outputs]
-            values = [np.full_like(value, np.nan) if value.dtype.kind == "f" else value for value in old]
-        for output, value in zip(self.outputs, values, strict=True):
-            output.set_value(value, borrow=True)
+            values = [
+                np.full(shape, np.nan) if indices is None else indices for shape, indices in self.invalid
+            ]
+        self.container.set_value(pack(values), borrow=True)
 
 
 def _refresh(changed: Iterable[Watched]) -> None:
@@ -91,7 +95,7 @@ def _refresh(changed: Iterable[Watched]) -> None:
 
 
 def derive(reducer: Reducer, *inputs: Any) -> list[Any] | None:
-    """Shared variables that hold `reducer(*inputs)`. None if an input is symbolic or the reducer refuses it."""
+    """Variables that hold `reducer(*inputs)`. None if an input is symbolic or the reducer refuses it."""
     if any(current(variable) is None for variable in inputs):
         return None
     try:

@@ -16,8 +16,8 @@ from bvmzoo.models.density.inputs import VARIABLES
 from bvmzoo.models.density.likelihood import counts, likelihood
 from bvmzoo.priors import Prior, Process, RLProcess
 
-DEFAULT_PRIOR = RLProcess(1, scale="learn")
-_SIZES, _SCALE = (16, 32, 64, 128, 256, 512), Normal(np.log(10), 2.0)
+DEFAULT_PRIOR = RLProcess(1.5, scale="learn")
+_SIZES, _SCALE = (16, 32, 64, 128, 256, 512), Normal(np.log(100), 2.0)
 
 
 @checks.checks_keywords
@@ -27,7 +27,7 @@ def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None)
     Args:
         data: From `data` or `simulate`.
         prior: The prior on w, such as `RLProcess(alpha)` or `RLProcess.brownian()`. By default it is
-            `RLProcess(1, scale="learn")`. A learned scale comes with an index that follows the data.
+            `RLProcess(1.5, scale="learn")`. A learned scale comes with an index that compresses long tails.
         theta_prior: Must be None, because the prior on w sets that of θ.
 
     Returns:
@@ -42,7 +42,7 @@ def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) 
     x, _, edges, functional = checks.variables(data, VARIABLES, "density").values()
     processes, weights = nuisance.components(prior, DEFAULT_PRIOR, len(x))
     ends = edges[0], edges[-1]
-    axis = index.following(x, *ends) if processes[0].scale == "learn" else index.plain(*ends)
+    axis = index.tapering(x, *ends) if processes[0].scale == "learn" else index.plain(*ends)
     middles, (tally, log_widths) = axis((edges[1:] + edges[:-1]) / 2), reduced(counts, x, edges)
 
     def fit(process: Process) -> Part:

@@ -23,13 +23,15 @@ def data(
     Args:
         x: The sample.
         support: The interval (low, high) that holds the density. By default it is the sample's range, widened
-            by a tenth at each end.
+            at each end by a tenth, or by less where the sample stops sharply.
         functional: A function a, so that θ = E a(X). By default a(x) = x, and θ is the mean.
         missing: "raise" refuses a missing or infinite value. "drop" leaves it out.
     """
     sample = checks.sample(x, missing)
     if support is None:
-        low, high = sample.min() - np.ptp(sample) / 10, sample.max() + np.ptp(sample) / 10
+        ends = np.quantile(sample, [0, 0.1, 0.9, 1])
+        margins = np.clip(2 * np.diff(ends)[::2], np.ptp(sample) / len(sample), np.ptp(sample) / 10)
+        low, high = ends[0] - margins[0], ends[-1] + margins[1]
     else:
         ends = checks.points(support, "support")
         if len(ends) != 2 or ends[0] >= ends[1]:
@@ -47,7 +49,7 @@ def assemble(
 ) -> xr.Dataset:
     """The sample, the cells on which the density is constant, and the functional at both."""
     cells = 256 if len(x) < 2_000 else 512 if len(x) < 50_000 else 1024
-    edges = np.unique(index.following(x, low, high).spaced(cells))
+    edges = np.unique(index.tapering(x, low, high).spaced(cells))
     inside = edges[:-1, None] + np.diff(edges)[:, None] * (np.arange(16) + 0.5) / 16
     averages = functions.values(functional or np.asarray, inside.ravel()).reshape(inside.shape).mean(axis=1)
     if not np.ptp(averages):
