@@ -15,6 +15,7 @@ import xarray as xr
 from pymc.backends.arviz import find_constants, find_observations
 from pymc.initial_point import make_initial_point_fn
 
+from bvmzoo.experiments import pointwise
 from bvmzoo.experiments.health import warn_if_unhealthy
 from bvmzoo.experiments.program import Graph, Program
 from bvmzoo.models._core import checks
@@ -83,7 +84,8 @@ def sample(
     if log_likelihood:
         rows = sum(value.size for value in find_observations(model).values())
         checks.at_most(rows * draws * chains, _MAX_VALUES, "log-likelihood values (rows × draws)")
-    settings = _settings(draws, tune, chains, seed, target_accept, tuned=_is_tuned(model))
+    tuned = _is_tuned(model)
+    settings = _settings(draws, tune, chains, seed, target_accept, tuned=tuned)
     graph = Graph.of(model)
     coords = {dim: labels for dim, labels in model.coords.items() if labels is not None}
     groups, attrs = _run(model, graph, graph.program(), coords, settings, cores, progressbar)
@@ -92,8 +94,11 @@ def sample(
         "constant_data": find_constants(model),
     }.items():
         groups[name] = _dataset(values, model.named_vars_to_dims, coords)
+    if log_likelihood and tuned:
+        values = pointwise.log_likelihood(model, groups["posterior"], rows)
+        groups["log_likelihood"] = _dataset(values, model.named_vars_to_dims, coords, ("chain", "draw"))
     idata = xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups})
-    if log_likelihood:
+    if log_likelihood and not tuned:
         pm.compute_log_likelihood(idata, model=model, progressbar=False)
     warn_if_unhealthy(idata, [rv.name for rv in model.free_RVs])
     return idata

@@ -1,26 +1,19 @@
 """Fits on disk, as netCDF files that hold numbers and text alone."""
 
 import os
-import secrets
 from pathlib import Path
 
 import xarray as xr
 
+from bvmzoo.experiments.files import write_atomically
 from bvmzoo.models._core import fits
 
 
 def save(idata: xr.DataTree, path: str | os.PathLike[str]) -> None:
     """Write a fit to a netCDF file. If the write fails, an earlier file at that path stays whole."""
-    target = Path(path).expanduser().resolve()
-    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            file.write(idata.to_netcdf(engine="h5netcdf"))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_atomically(
+        Path(path).expanduser().resolve(), lambda to: to.write_bytes(idata.to_netcdf(engine="h5netcdf"))
+    )
 
 
 def load(path: str | os.PathLike[str]) -> xr.DataTree:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
     from bvmzoo.models._core.plan import Plan
+    from bvmzoo.models.lan import Local
     from bvmzoo.models.records import ExactPosterior, Gaussian
     from bvmzoo.priors import Prior
 
@@ -91,6 +92,14 @@ class Calibratable(Protocol):
 
     def prior_draw(self, n: int, seed: Any = None, prior: "Prior | None" = None) -> PriorDraw:
         """Draw (θ₀, f₀) from the prior that the model puts on data of size n."""
+
+
+@runtime_checkable
+class Expandable(Protocol):
+    """A model whose LAN expansion is known, so that the theorem's conditions can be measured."""
+
+    def local(self, data: "xr.Dataset", truth: Any) -> "Local":
+        """The expansion about the truth that simulated the data."""
 
 
 def names() -> list[str]:

@@ -1,7 +1,6 @@
 """A study's folder: one writer, one study, and nothing half written."""
 
 import json
-import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -11,8 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from filelock import FileLock, Timeout
 
+from bvmzoo.experiments.files import PARTIAL, write_atomically
+
 FORMAT = 1
-_DESCRIPTION, _LOCK, _PARTIAL = "study.json", ".lock", ".partial-"
+_DESCRIPTION, _LOCK = "study.json", ".lock"
 _SCHEMA = """CREATE TABLE IF NOT EXISTS replications (
     setting INTEGER, rep INTEGER, measured TEXT, failure TEXT, warning TEXT, PRIMARY KEY (setting, rep)
 ) WITHOUT ROWID"""
@@ -48,23 +49,11 @@ class Ledger(NamedTuple):
         return np.setdiff1d(np.arange(reps), finished)
 
 
-def write_atomically(path: Path, write: Callable[[Path], Any]) -> None:
-    """Have `write` fill a neighbouring file, which takes the place of `path` once it is on the disk."""
-    partial = path.with_name(_PARTIAL + path.name)
-    try:
-        write(partial)
-        with partial.open("r+b") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 def _check(folder: Path, description: dict[str, Any]) -> None:
     """Refuse a folder that holds anything but this study."""
     advice = "Choose another folder."
     if not (folder / _DESCRIPTION).exists():
-        if any(path.name not in (_LOCK, _PARTIAL + _DESCRIPTION) for path in folder.iterdir()):
+        if any(path.name not in (_LOCK, PARTIAL + _DESCRIPTION) for path in folder.iterdir()):
             raise ValueError(f"{folder} is not empty and holds no study. {advice}")
         return
     try:

@@ -12,9 +12,10 @@ from matplotlib.figure import Figure
 from rich import progress
 from rich.console import Console
 
+from bvmzoo.experiments.files import write_atomically
 from bvmzoo.experiments.studies.design import Design, Options, whole
 from bvmzoo.experiments.studies.execution import execute
-from bvmzoo.experiments.studies.folder import FORMAT, Ledger, open_ledger, write_atomically
+from bvmzoo.experiments.studies.folder import FORMAT, Ledger, open_ledger
 from bvmzoo.experiments.studies.summaries import Summarise, tabulate
 from bvmzoo.models._core.table import Table
 

@@ -37,6 +37,13 @@ def draws(idata: xr.DataTree, name: str) -> np.ndarray:
     return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
 
 
+def level(idata: xr.DataTree) -> np.ndarray:
+    """The draws of the level, which are 0 if the model has none."""
+    return (
+        draws(idata, "level") if "level" in idata["posterior"] else np.zeros(draws(idata, "coef").shape[:-1])
+    )
+
+
 def picked(idata: xr.DataTree) -> list[tuple[Process, int, np.ndarray]]:
     """Each component of the prior, its number of terms, and which draws belong to it."""
     count = idata["posterior"].sizes["chain"] * idata["posterior"].sizes["draw"]
@@ -57,14 +64,13 @@ def paths(
     idata: xr.DataTree, design: Callable[[Process, np.ndarray, int], np.ndarray], stratum: int | None = None
 ) -> Callable[[np.ndarray], np.ndarray]:
     """The posterior draws of level + Σ coefₖ eₖ(u), as a function from u to an array (point, draw)."""
-    posterior, coef = idata["posterior"], draws(idata, "coef")
-    level = draws(idata, "level") if "level" in posterior else np.zeros(coef.shape[:-1])
+    coef, constant = draws(idata, "coef"), level(idata)
     if stratum is not None:
-        coef, level = coef[:, stratum], level[:, stratum]
+        coef, constant = coef[:, stratum], constant[:, stratum]
     parts = picked(idata)
     stacked = np.hstack([coef[:, :size] * own[:, None] for _, size, own in parts])
 
     def evaluate(u: np.ndarray) -> np.ndarray:
-        return np.hstack([design(process, u, size) for process, size, _ in parts]) @ stacked.T + level
+        return np.hstack([design(process, u, size) for process, size, _ in parts]) @ stacked.T + constant
 
     return evaluate

@@ -61,6 +61,11 @@ def values(function: Function, t: np.ndarray) -> np.ndarray:
     return result
 
 
+def slope(function: Function, t: np.ndarray) -> np.ndarray:
+    """The derivative, by central differences."""
+    return (values(function, t + 1e-6) - values(function, t - 1e-6)) / 2e-6
+
+
 def coefficients(theta: Any) -> np.ndarray:
     """θ₀ as a vector with one entry per covariate."""
     vector = np.atleast_1d(np.asarray(theta, dtype=float))

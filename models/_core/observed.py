@@ -121,6 +121,11 @@ class _RowsAndTotal(Op):
         return [cotangents[0], disconnected_type()]
 
 
+def rows_alone(logp: Any) -> Any:
+    """An observed variable's log density per row, without the expression for its sum."""
+    return logp.owner.inputs[0] if isinstance(logp.owner.op, _RowsAndTotal) else logp
+
+
 @register_canonicalize
 @node_rewriter([Sum])
 def _sum_to_total(fgraph: Any, node: Apply) -> list | None:

@@ -50,7 +50,7 @@ def _score_step(
     targets = []
     for curve in signal.curves:
         phase = curve.phase(theta)
-        slope = (function(phase + 1e-6) - function(phase - 1e-6)) / 2e-6 if curve.moves else 0 * phase
+        slope = functions.slope(function, phase) if curve.moves else 0 * phase
         targets.append(np.array([slope * curve.rate(theta), curve.y - function(phase)]))
     information, score = _regress(signal, theta, highest, gains, targets)[1][0]
     return (score / information, 1 / information) if information > 0 else (0.0, np.nan)

@@ -26,7 +26,7 @@ def predict(
     places = slots(coef.shape[1], even=recipe["even"])
     full = np.zeros((len(coef), 2 * ((places[-1] + 1) // 2) + 1))
     full[:, places] = coef
-    full[:, 0] += fits.draws(idata, "level") if "level" in idata["posterior"] else 0
+    full[:, 0] += fits.level(idata)
     reference = np.linspace(*domain, count)
     points = reference if t is None else checks.points(t, "t")
 

@@ -3,6 +3,7 @@
 from bvmzoo.models.cox.contrasts import contrast
 from bvmzoo.models.cox.diagnostics import check_proportional_hazards, check_survival
 from bvmzoo.models.cox.efficiency import efficient_gaussian
+from bvmzoo.models.cox.expansion import local
 from bvmzoo.models.cox.factory import in_proved_region, model, paper_prior, plan
 from bvmzoo.models.cox.inputs import data
 from bvmzoo.models.cox.prediction import predict
@@ -18,6 +19,7 @@ __all__ = [
     "efficient_gaussian",
     "hazard_ratios",
     "in_proved_region",
+    "local",
     "median_survival",
     "model",
     "paper_prior",

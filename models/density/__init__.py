@@ -2,6 +2,7 @@
 
 from bvmzoo.models.density.contraction import distances, rate_bounds
 from bvmzoo.models.density.efficiency import efficient_gaussian
+from bvmzoo.models.density.expansion import local
 from bvmzoo.models.density.factory import model, paper_prior, plan
 from bvmzoo.models.density.inputs import data
 from bvmzoo.models.density.prediction import predict
@@ -12,6 +13,7 @@ __all__ = [
     "data",
     "distances",
     "efficient_gaussian",
+    "local",
     "model",
     "paper_prior",
     "plan",

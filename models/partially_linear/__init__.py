@@ -1,6 +1,7 @@
 """The partially linear model, y = θ′z + f(x) + noise. No theorem of the papers covers it."""
 
 from bvmzoo.models.partially_linear.efficiency import efficient_gaussian
+from bvmzoo.models.partially_linear.expansion import local
 from bvmzoo.models.partially_linear.factory import exact_posterior, model, paper_prior, plan
 from bvmzoo.models.partially_linear.inputs import data
 from bvmzoo.models.partially_linear.prediction import predict
@@ -11,6 +12,7 @@ __all__ = [
     "data",
     "efficient_gaussian",
     "exact_posterior",
+    "local",
     "model",
     "paper_prior",
     "plan",

@@ -1,6 +1,7 @@
 """The period of a signal: y(t) = f(t/θ) + noise, with f of period 1. No theorem covers this model."""
 
 from bvmzoo.models.period.efficiency import efficient_gaussian
+from bvmzoo.models.period.expansion import local
 from bvmzoo.models.period.factory import exact_posterior, model, paper_prior, plan
 from bvmzoo.models.period.inputs import data
 from bvmzoo.models.period.prediction import predict
@@ -11,6 +12,7 @@ __all__ = [
     "data",
     "efficient_gaussian",
     "exact_posterior",
+    "local",
     "model",
     "paper_prior",
     "plan",

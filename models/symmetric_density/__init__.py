@@ -1,6 +1,7 @@
 """The centre θ of a density f(x − θ) with f even. No theorem of the papers covers it."""
 
 from bvmzoo.models.symmetric_density.efficiency import efficient_gaussian
+from bvmzoo.models.symmetric_density.expansion import local
 from bvmzoo.models.symmetric_density.factory import model, paper_prior, plan
 from bvmzoo.models.symmetric_density.inputs import data
 from bvmzoo.models.symmetric_density.prediction import predict
@@ -10,6 +11,7 @@ __all__ = [
     "Truth",
     "data",
     "efficient_gaussian",
+    "local",
     "model",
     "paper_prior",
     "plan",

@@ -5,7 +5,7 @@ import xarray as xr
 
 from bvmzoo.models._core import checks
 from bvmzoo.models.records import Gaussian
-from bvmzoo.models.symmetric_density.truths import POINTS, Truth
+from bvmzoo.models.symmetric_density.truths import Truth
 
 
 def efficient_gaussian(data: xr.Dataset, truth: Truth | None = None) -> Gaussian:
@@ -16,13 +16,8 @@ def efficient_gaussian(data: xr.Dataset, truth: Truth | None = None) -> Gaussian
     """
     x = checks.variables(data, ["x"], "symmetric_density")["x"]
     if truth is not None:
-        held = truth.masses > 1e-30
-        information = truth.masses[held] @ truth.score(POINTS[held]) ** 2
-        return Gaussian.of(
-            truth.theta + truth.score(x - truth.theta).mean() / information,
-            1 / (len(x) * information),
-            form="oracle",
-        )
+        step = truth.score(x - truth.theta).mean() / truth.information
+        return Gaussian.of(truth.theta + step, 1 / (len(x) * truth.information), form="oracle")
     n, theta = len(x), float(np.mean(np.quantile(x, [0.15, 0.25, 0.35, 0.65, 0.75, 0.85])))
     width, odd = 4 * np.median(np.abs(x - theta)), 2 * np.arange(np.ceil(n**0.2 - 1e-9)) + 1
     for _ in range(4):

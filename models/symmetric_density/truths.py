@@ -43,7 +43,13 @@ class Truth:
 
     def score(self, x: np.ndarray) -> np.ndarray:
         """−f₀′/f₀ at centred points."""
-        return (self.function(x - 1e-6) - self.function(x + 1e-6)) / 2e-6
+        return -functions.slope(self.function, x)
+
+    @cached_property
+    def information(self) -> float:
+        """∫ f₀′²/f₀."""
+        held = self.masses > 1e-30
+        return float(self.masses[held] @ self.score(POINTS[held]) ** 2)
 
     def density(self, x: np.ndarray) -> np.ndarray:
         """The density of the data at x."""

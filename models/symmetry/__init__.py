@@ -1,6 +1,7 @@
 """The centre of symmetry: y(t) = f(t − θ) + noise, with f even and periodic."""
 
 from bvmzoo.models.symmetry.efficiency import efficient_gaussian
+from bvmzoo.models.symmetry.expansion import local
 from bvmzoo.models.symmetry.factory import exact_posterior, in_proved_region, model, paper_prior, plan
 from bvmzoo.models.symmetry.inputs import data
 from bvmzoo.models.symmetry.prediction import predict
@@ -12,6 +13,7 @@ __all__ = [
     "efficient_gaussian",
     "exact_posterior",
     "in_proved_region",
+    "local",
     "model",
     "paper_prior",
     "plan",

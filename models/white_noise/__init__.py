@@ -2,6 +2,7 @@
 
 from bvmzoo.models.white_noise.contraction import distances, rate_bounds
 from bvmzoo.models.white_noise.efficiency import efficient_gaussian
+from bvmzoo.models.white_noise.expansion import local
 from bvmzoo.models.white_noise.factory import exact_posterior, model, paper_prior, plan
 from bvmzoo.models.white_noise.inputs import data
 from bvmzoo.models.white_noise.prediction import predict
@@ -13,6 +14,7 @@ __all__ = [
     "distances",
     "efficient_gaussian",
     "exact_posterior",
+    "local",
     "model",
     "paper_prior",
     "plan",

@@ -40,7 +40,7 @@ def distances(
     if fit is not None:
         coef = fits.draws(fit, "coef")
         scale = fits.draws(fit, "scale") if "scale" in fit["posterior"] else np.ones(len(coef))
-        level = fits.draws(fit, "level") if "level" in fit["posterior"] else np.zeros(len(coef))
+        level = fits.level(fit)
         squares = np.empty(len(coef))
         for process, size, own in fits.picked(fit):
             gaps = coef[own, :size] + np.outer(level[own], np.eye(1, size)) - padded(truth.coefficients, size)
