@@ -5,7 +5,6 @@ import warnings
 import numpy as np
 import xarray as xr
 
-MAX_R_HAT = 1.02
 MIN_ESS_PER_CHAIN = 100
 _SCREENED = 4
 
@@ -44,7 +43,8 @@ def warn_if_unhealthy(idata: xr.DataTree, names: list[str]) -> None:
         screened = np.moveaxis(chains[..., worst], 2, 0)
         ess = array_stats.ess(screened, method="bulk")
         r_hat = array_stats.rhat(screened) if len(chains) > 1 else np.ones(1)
-        if r_hat.max() > MAX_R_HAT:
+        # Sound chains reach about 1 + 12/draws in their worst component.
+        if r_hat.max() > min(1.005 + 20 / chains.shape[1], 1.05):
             problems.append(f"R-hat is {r_hat.max():.3f} for {owners[worst[r_hat.argmax()]]}")
         if ess.min() < MIN_ESS_PER_CHAIN * len(chains):
             problems.append(f"the effective sample size is {ess.min():.0f} for {owners[worst[ess.argmin()]]}")

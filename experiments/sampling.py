@@ -128,7 +128,8 @@ def sample_plan(
     groups, attrs = _run(
         *template, coords, _settings(draws, tune, chains, seed, None, tuned=True), cores, False
     )
-    groups["constant_data"] = _dataset({"format_version": plan.arrays["format_version"]}, plan.dims, coords)
+    small = {name: x for name, x in plan.arrays.items() if plan.dims.get(name, ("recipe",)) == ("recipe",)}
+    groups["constant_data"] = _dataset(small, plan.dims, coords)
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups})
 
 

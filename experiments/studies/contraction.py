@@ -17,7 +17,7 @@ from bvmzoo.experiments.studies.grid import design
 from bvmzoo.experiments.studies.runner import run
 from bvmzoo.experiments.studies.summaries import mean_and_error, with_errors
 from bvmzoo.models._core.table import Table
-from bvmzoo.models.contract import Model
+from bvmzoo.models.contract import Expandable, Model
 
 _QUANTILES = {"radius": 0.5, "radius_05": 0.05, "radius_95": 0.95}
 
@@ -52,7 +52,11 @@ def _replicate(setting: Setting, data_seed: int, fit_seed: int, *, lower: float 
         fit = nuts(setting, data, prior, fit_seed)
         theta, diverging = theta_draws(fit)
         check(Sampled(chains, diverging) for chains in theta.values.reshape(-1, *theta.shape[-2:]))
-    found = model.distances(data, truth, prior=prior, fit=fit, draws=setting.draws, seed=fit_seed)
+    if isinstance(model, Contracting):
+        found = model.distances(data, truth, prior=prior, fit=fit, draws=setting.draws, seed=fit_seed)
+    else:
+        local = model.local(data, truth)
+        found = xr.Dataset({"lan": ("draw", [local.norm(0, f - local.function) for f in local.draws(fit).T])})
     draws = np.stack([variable.values for variable in found.values()])
     values = {name: np.quantile(draws, q, axis=1).tolist() for name, q in _QUANTILES.items()}
     values["mass_inside"] = np.heaviside(lower - draws, 1).mean(axis=1).tolist()
@@ -82,7 +86,8 @@ def rates(model: Model | str, n: Numbers, *, reps: int = 20, **options: Unpack[O
     """Measure the posterior's distance to the true function against n, and fit its exponent.
 
     Args:
-        model: A model that is also `Contracting`, or a bundled model's name.
+        model: A model that is also `Contracting`, or a bundled model's name. For one that has only `local`,
+            the distance is the LAN norm of f − f₀, and the theory's figures are NaN.
         n: The sample sizes. An exponent needs at least two.
         reps: Replications of each setting.
         **options: As for `coverage`. Give `alpha`, one or several, or a `prior`.
@@ -94,10 +99,22 @@ def rates(model: Model | str, n: Numbers, *, reps: int = 20, **options: Unpack[O
         `theory` the theory's. `upper` and `lower` are εₙ and ζₙ. Failures are counted as in `coverage`.
     """
     subject = resolve(model)
-    require(subject, Contracting, "A study of rates")
+    measured = isinstance(subject, Contracting)
+    if not (measured or isinstance(subject, Expandable)):
+        require(subject, Contracting, "A study of rates")
+    if not measured and options.get("method", "auto") == "auto":
+        options["method"] = "nuts"
+    elif not measured and options["method"] == "exact":
+        raise ValueError("This model's exact posterior is that of θ alone, so a study of rates needs NUTS.")
     grid = design("rates", _replicate, subject, n, options)
     sizes = grid.axes["n"].tolist()
-    bounds = [subject.rate_bounds(cell.truth, cell.prior, sizes) for cell in grid.settings[:: len(sizes)]]
+    unknown = xr.Dataset(
+        {name: ("n", np.full(len(sizes), np.nan)) for name in ("upper", "lower")} | {"exponent": np.nan}
+    )
+    bounds = [
+        subject.rate_bounds(cell.truth, cell.prior, sizes) if measured else unknown
+        for cell in grid.settings[:: len(sizes)]
+    ]
     upper, lower = (np.concatenate([bound[name].values for bound in bounds]) for name in ("upper", "lower"))
     settings = [
         replace(cell, replicate=partial(_replicate, lower=float(f"{radius:.8g}")))

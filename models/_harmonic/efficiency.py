@@ -105,6 +105,11 @@ def _search(signal: Signal, highest: int, gains: Sequence[float]) -> tuple[float
 
     points = signal.curves[-1].scan_points(low - margin, high + margin, highest)
     theta = scan.peak(*scan.tabulate(best, points, (0.05, 1.0)))[0]
+    if not signal.circular:
+        # Every multiple of a period fits too, so one is kept only if it wins by 10 in BIC.
+        fractions = theta / np.arange(1, min(theta / low, highest) + 1e-9)
+        scores = best(fractions)
+        theta = fractions[scores > scores[0] - 5][-1]
     return theta, int(_criteria(signal, highest, gains, np.array([theta])).argmax()) + 1
 
 

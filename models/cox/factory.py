@@ -25,7 +25,8 @@ from bvmzoo.priors import Prior, Process, RLProcess
 DEFAULT_PRIOR = RLProcess(1.6, scale="learn")
 MAX_CELLS = 4_096
 _SIZES = (16, 32, 64, 128, 256)
-_SCALE, _LEVEL_SD, _EFFECT_SD = Normal(np.log(5), 2.0), 5.0, 3.0
+# A small scale would shrink the baseline's trend, and θ with it. So the hyperprior leans towards undersmoothing.
+_SCALE, _LEVEL_SD, _EFFECT_SD = Normal(np.log(30), 1.25), 10.0, 4.0
 
 
 @checks.checks_keywords
@@ -40,7 +41,7 @@ def model(
             free level, centred covariates and a clock that follows the events. A fixed scale gives the
             paper's prior, on time rescaled to [0, 1].
         theta_prior: A PyMC distribution made with `.dist`, for one coefficient or for all. By default
-            θ ~ N(0, 9 Cov(z)⁻¹).
+            θ ~ N(0, 16 Cov(z)⁻¹).
         cells: The number of cells on which the hazard is constant. By default 64, or 128 from 1,000 events.
 
     Returns:

@@ -2,10 +2,10 @@
 
 import numpy as np
 import xarray as xr
-from scipy.interpolate import BSpline
 
 from bvmzoo.models._core import checks, functions
 from bvmzoo.models.partially_linear.inputs import ROW_VARIABLES
+from bvmzoo.models.partially_linear.splines import splines
 from bvmzoo.models.partially_linear.truths import Truth
 from bvmzoo.models.records import Gaussian
 
@@ -22,14 +22,13 @@ def efficient_gaussian(data: xr.Dataset, truth: Truth | None = None) -> Gaussian
         noise = y - z @ truth.theta - functions.values(truth.function, x)
         centre = truth.theta + noise @ (z - functions.values(truth.gamma, x)[:, None]) / n
         return Gaussian.of(centre, truth.noise**2 / n * np.eye(p), form="oracle", labels=labels)
-    breaks = np.unique(np.quantile(x, np.linspace(0, 1, max(min(round(2 * n**0.4), (n - p) // 3) - 2, 2))))
-    splines = BSpline.design_matrix(x, np.pad(breaks, 3, "edge"), 3)
+    basis = splines(x, p, x)
     columns = np.column_stack([z, y])
     columns -= columns.mean(axis=0)
     units = columns.std(axis=0)
     columns /= units
-    solved, _, rank, _ = np.linalg.lstsq((splines.T @ splines).toarray(), splines.T @ columns, rcond=1e-12)
-    columns -= splines @ solved
+    solved, _, rank, _ = np.linalg.lstsq((basis.T @ basis).toarray(), basis.T @ columns, rcond=1e-12)
+    columns -= basis @ solved
     inverse = np.linalg.inv(columns[:, :-1].T @ columns[:, :-1] + 1e-13 * n * np.eye(p))
     estimate = inverse @ (columns[:, -1] @ columns[:, :-1])
     variance = np.sum((columns[:, -1] - columns[:, :-1] @ estimate) ** 2) / max(n - p - rank, 1)

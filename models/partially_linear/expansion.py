@@ -3,11 +3,10 @@
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._core import cells, checks, fits, functions
-from bvmzoo.models._core.index import Index
-from bvmzoo.models._core.nuisance import interval_design
+from bvmzoo.models._core import cells, checks, functions
 from bvmzoo.models.lan import Local
 from bvmzoo.models.partially_linear.inputs import ROW_VARIABLES
+from bvmzoo.models.partially_linear.prediction import smooth_term
 from bvmzoo.models.partially_linear.truths import Truth
 
 
@@ -22,13 +21,6 @@ def local(data: xr.Dataset, truth: Truth) -> Local:
         change = z @ (theta - truth.theta) + (f - f0)[cell]
         return gain * change @ (noise - change / 2)
 
-    def draws(idata: xr.DataTree) -> np.ndarray:
-        index = Index(*fits.recipe(idata)["index"])
-        return (
-            fits.paths(idata, interval_design)(index(cells.MIDDLES))
-            - fits.draws(idata, "theta") @ idata["constant_data"]["centre"].values
-        )
-
     return Local(
         n=n,
         theta=truth.theta,
@@ -41,5 +33,5 @@ def local(data: xr.Dataset, truth: Truth) -> Local:
         function_score=gain * np.bincount(cell, noise, cells.COUNT) / np.sqrt(n),
         log_ratio=log_ratio,
         basis=cells.basis,
-        draws=draws,
+        draws=lambda idata: smooth_term(idata)(cells.MIDDLES),
     )

@@ -99,5 +99,6 @@ class PartiallyLinearNormal(NormalRows):
 
 def likelihood(v: dict[str, Any]) -> None:
     """Add the observed responses to the current model."""
-    mean = v["theta"], on_grid(v), v["covariates"], v["x"], v["centre"], v["knots"]
+    f = on_grid(v) - pt.dot(v["gamma"], v["theta"] - v["pilot"])
+    mean = v["theta"], f, v["covariates"], v["x"], v["centre"], v["knots"]
     PartiallyLinearNormal.observe("y", v["y_data"], v["noise"], np.float64(1), *mean, dims="row")

@@ -4,10 +4,25 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy.interpolate import make_interp_spline
 
 from bvmzoo.models._core import bands, checks, fits
 from bvmzoo.models._core.index import Index
 from bvmzoo.models._core.nuisance import interval_design
+
+
+def smooth_term(idata: xr.DataTree) -> bands.Curve:
+    """The draws of f, as the expected response where every covariate is 0."""
+    index, path, theta = (
+        Index(*fits.recipe(idata)["index"]),
+        fits.paths(idata, interval_design),
+        fits.draws(idata, "theta"),
+    )
+    knots, gamma, pilot, centre = (
+        idata["constant_data"][name].values for name in ("knots", "gamma", "pilot", "centre")
+    )
+    direction = make_interp_spline(knots, gamma, k=1)
+    return lambda x: path(index(x)) - direction(x) @ (theta - pilot).T - theta @ centre
 
 
 @checks.checks_keywords
@@ -27,9 +42,6 @@ def predict(idata: xr.DataTree, x: Any = None, *, at: Any = None, ci_prob: float
     for name in (at or {}).keys() - values.keys():
         raise ValueError(f"There is no covariate {name!r}. {checks.nearest(name, values)}")
     z = checks.points(list((values | (at or {})).values()), "at")
-    index, path = Index(*recipe["index"]), fits.paths(idata, interval_design)
-    effect = fits.draws(idata, "theta") @ (z - constants["centre"].values)
+    index, f, effect = Index(*recipe["index"]), smooth_term(idata), fits.draws(idata, "theta") @ z
     reference = np.union1d(index.spaced(128), np.linspace(index.knots[0], index.knots[-1], 65))
-    return bands.curve_dataset(
-        lambda points: path(index(points)) + effect, x, reference, "x", recipe["names"], ci_prob
-    )
+    return bands.curve_dataset(lambda points: f(points) + effect, x, reference, "x", recipe["names"], ci_prob)

@@ -1,0 +1,5 @@
+import os
+
+# The tests run on two processes, which must not each start a thread for every core.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("MPLBACKEND", "Agg")

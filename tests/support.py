@@ -1,0 +1,68 @@
+"""What the tests of the models share."""
+
+import json
+from pathlib import Path
+
+import arviz as az
+import numpy as np
+import pytensor
+from pymc.pytensorf import rewrite_pregrad
+
+from bvmzoo.experiments import sample
+
+REFERENCE = Path(__file__).parent / "reference"
+INTERPRETED = pytensor.Mode("py", "fast_compile")
+
+
+def reference(name):
+    return json.loads((REFERENCE / f"{name}.json").read_text())
+
+
+def fit(model, seed=1, **options):
+    return sample(model, seed=seed, progressbar=False, cores=1, **options)
+
+
+def density(model, *, fused=True):
+    """A function from a point to the log density and its gradient, through the kernel or row by row."""
+    logp = rewrite_pregrad(model.logp()) if fused else sum((2 * x).sum() for x in model.logp(sum=False)) / 2
+    outputs = [logp, *pytensor.grad(logp, model.value_vars)]
+    function = pytensor.function(model.value_vars, outputs, mode=INTERPRETED)
+
+    def evaluate(point):
+        with np.errstate(all="ignore"):
+            value, *gradients = function(*(point[variable.name] for variable in model.value_vars))
+        return np.concatenate([np.ravel(x) for x in (value, *gradients)])
+
+    return evaluate
+
+
+def jittered(model, seed=0):
+    rng = np.random.default_rng(seed)
+    return {name: x + rng.uniform(-1, 1, x.shape) for name, x in model.initial_point().items()}
+
+
+def assert_probability(indicator, expected):
+    """The share of draws (chain, draw) that meet a condition is within 4 Monte Carlo errors."""
+    ess = (
+        min(az.ess(indicator.astype(float), method="mean"), indicator.size) if np.ptp(indicator * 1) else 100
+    )
+    assert abs(indicator.mean() - expected) < 4 * np.sqrt(expected * (1 - expected) / ess)
+
+
+def assert_matches(idata, exact):
+    """The draws of θ fall below the exact quantiles as often as they should."""
+    for q in (0.05, 0.3, 0.5, 0.7, 0.95):
+        below = (idata["posterior"]["theta"] < exact.quantile(q)).values
+        for component in np.moveaxis(np.atleast_3d(below), 2, 0):
+            assert_probability(component, q)
+
+
+def assert_standard_normal(scores):
+    """The mean and the variance are within 4 standard errors of 0 and 1."""
+    assert np.all(np.abs(np.mean(scores, axis=0)) < 4 / np.sqrt(len(scores)))
+    assert np.all(np.abs(np.var(scores, axis=0) - 1) < 4 * np.sqrt(2 / len(scores)))
+
+
+def assert_covers(hits, level=0.95):
+    """The share of hits is within 3 binomial errors of the level."""
+    assert abs(np.mean(hits) - level) <= 3 * np.sqrt(level * (1 - level) / len(hits))
