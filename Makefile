@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs notebooks bench studies installs
 
 demo: .venv/.base
 	$(BIN)/bvmzoo demo
@@ -17,6 +17,30 @@ lint: .venv/.dev
 	mkdir -p build/typed/bvmzoo
 	ln -sf ../../../priors ../../../models ../../../experiments build/typed/bvmzoo/
 	$(BIN)/mypy
+
+docs: .venv/.dev
+	$(BIN)/mkdocs build --strict --quiet
+
+# Runs every notebook. With SAVE=--save, it keeps the new outputs.
+notebooks: .venv/.dev
+	$(BIN)/python notebooks/run.py $(SAVE)
+
+installs: .venv/.dev
+	$(BIN)/python .ci/installs.py $(PYTHONS)
+
+studies: .venv/.base
+	$(BIN)/python benchmarks/studies.py
+
+bench: build/peers/.ready
+	build/peers/bin/python benchmarks/ratios.py
+	build/peers/bin/python benchmarks/features.py
+
+# lifelines needs an older pandas, so the peers get an environment of their own.
+build/peers/.ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv build/peers
+	grep -v -E '^(pandas|python-dateutil)==' constraints.txt > build/peers/constraints.txt
+	build/peers/bin/python -m pip install --quiet --constraint build/peers/constraints.txt --editable '.[peers]'
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 12) else "bvmzoo needs Python 3.12 or later: run make PYTHON=python3.12")'

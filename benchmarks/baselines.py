@@ -1,13 +1,16 @@
 """The peers: PyMC models as an expert, and as a textbook, would write them.
 
-Each takes its prior from the zoo's model of the same data, so that all of them have the same posterior.
+Their priors on f differ a little from the zoo's learned one, so `ratios` checks that θ has the same posterior.
 """
+
+from importlib import import_module
 
 import numpy as np
 import nutpie
 import pymc as pm
 import pytensor.tensor as pt
 
+from bvmzoo.models import contract
 from bvmzoo.priors import RLProcess
 
 COX_PRIOR = RLProcess(1.6, n_terms=24)
@@ -56,16 +59,51 @@ def textbook_cox(data, cells=50):
     return model
 
 
-def run(model, *, compiled=None, seed=1, draws=1000, tune=400, chains=4, adaptation="low_rank", **start):
-    """Compile unless that is done, and sample as an expert would."""
-    compiled = compiled or nutpie.compile_pymc_model(model, **start)
-    return nutpie.sample(
-        compiled,
-        draws=draws,
-        tune=tune,
-        chains=chains,
-        seed=seed,
-        adaptation=adaptation,
-        progress_bar=False,
-        save_warmup=False,
-    )
+def run(compiled, *, seed=1, draws=1000, chains=4):
+    """Sample as an expert would: 400 tuning steps of nutpie's low-rank adaptation."""
+    options = {"adaptation": "low_rank", "progress_bar": False, "save_warmup": False}
+    return nutpie.sample(compiled, draws=draws, tune=400, chains=chains, seed=seed, **options)
+
+
+def direct(name, data, idata):
+    """A direct model of the data, with a row for every point, and a start at the mode.
+
+    It has the zoo's basis size, and its scale is fixed at the zoo's posterior median. Both favour it.
+    """
+    posterior, module = idata["posterior"], contract.by_name(name)
+    size, process = posterior.sizes["term"], import_module(f"{module.__name__}.factory").DEFAULT_PRIOR
+    sd, start = process.sd(size) * posterior["scale"].median().item(), {}
+    with pm.Model() as model:
+        if name in ("symmetry", "alignment"):
+            theta, coef = (
+                pm.Uniform("theta", *np.array([-1, 1]) / (4 if name == "symmetry" else 2)),
+                pm.Normal("coef", 0, sd),
+            )
+            start = {key: posterior[key].mean(("chain", "draw")).values for key in ("theta", "coef")}
+        if name == "symmetry":
+            angle = 2 * np.pi * (data["y_t"].values - theta)[:, None] * np.arange(1, size + 1)
+            pm.Normal(
+                "y", pm.Normal("level", 0, 10) + np.sqrt(2) * pt.cos(angle) @ coef, observed=data["y"].values
+            )
+        elif name == "alignment":
+            angle = 2 * np.pi * (data["z_t"].values - theta)[:, None] * np.arange(1, size // 2 + 1)
+            pm.Normal("y", pt.dot(process.design(data["y_t"].values, size), coef), observed=data["y"].values)
+            pm.Normal(
+                "z",
+                coef[0] + np.sqrt(2) * (pt.cos(angle) @ coef[1::2] + pt.sin(angle) @ coef[2::2]),
+                observed=data["z"].values,
+            )
+        elif name == "density":
+            coef, grid = pm.Normal("coef", 0, sd), (np.arange(512) + 0.5) / 512
+            w = pt.dot(process.design(grid, size), coef)
+            pm.Potential("x", (pt.dot(process.design(data["x"].values, size), coef) - pt.logsumexp(w)).sum())
+            pm.Deterministic("theta", pt.special.softmax(w) @ grid)
+            start = {"coef": posterior["coef"].mean(("chain", "draw")).values}
+        else:
+            theta, coef = pm.Normal("theta", 0, 10, shape=data.sizes["covariate"]), pm.Normal("coef", 0, sd)
+            mean = pt.dot(data["covariates"].values, theta) + pt.dot(
+                process.design(data["x"].values, size), coef
+            )
+            pm.Normal("y", mean, pm.LogNormal("noise", 0, 2), observed=data["y"].values)
+            start = {key: posterior[key].mean(("chain", "draw")).values for key in ("theta", "coef")}
+    return nutpie.compile_pymc_model(model, initial_points=start, jitter_rvs=set())

@@ -32,9 +32,9 @@ def warn_if_unhealthy(idata: xr.DataTree, names: list[str]) -> None:
     problems = []
     if diverged := int(idata["sample_stats"]["diverging"].sum()):
         problems.append(f"{diverged} transitions diverged")
-    blocks = [np.atleast_3d(idata["posterior"][name].values) for name in names]
+    blocks = [np.atleast_3d(idata["posterior"].dataset[name].values) for name in names]
     chains = np.concatenate([block.reshape(*block.shape[:2], -1) for block in blocks], axis=2)
-    owners = np.repeat(names, [block[0, 0].size for block in blocks])
+    owners = np.repeat(np.array(names), [block[0, 0].size for block in blocks])
     if chains.shape[1] < 8 or not np.ptp(chains, axis=1).all():
         problems.append("a chain is stuck or too short to check")
     else:

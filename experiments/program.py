@@ -164,7 +164,7 @@ class Program:
         self, point: Sequence[np.ndarray], data: Sequence[Any], start: Callable[[int], np.ndarray]
     ) -> tuple[CompiledPyMCModel, list[tuple[int, ...]]]:
         """The program on these data, for nutpie, and the shapes of the variables in its flat draws."""
-        arrays = [np.require(value, requirements="CW") for value in data]
+        arrays = [np.require(value, requirements=["C", "W"]) for value in data]
         offsets = np.cumsum([0, *(value.size for value in point)])
         rows = [(8 * offset, *value.shape) for offset, value in zip(offsets, point, strict=False)]
         rows += [(array.ctypes.data, *array.shape) for array in arrays]

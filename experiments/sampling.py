@@ -249,7 +249,8 @@ def _chains(
 def _dataset(
     values: Mapping, dims: Mapping, coords: Mapping, lead: tuple[str, ...] = (), attrs: Any = None
 ) -> xr.Dataset:
-    variables, sizes = {}, {}
+    variables = {}
+    sizes: dict[str, int] = {}
     for name, value in values.items():
         named = [*dims.get(name, ()), *[None] * np.ndim(value)][: np.ndim(value) - len(lead)]
         variables[name] = ((*lead, *(dim or f"{name}_dim_{axis}" for axis, dim in enumerate(named))), value)

@@ -25,12 +25,12 @@ def fit(model, seed=1, **options):
 def density(model, *, fused=True):
     """A function from a point to the log density and its gradient, through the kernel or row by row."""
     logp = rewrite_pregrad(model.logp()) if fused else sum((2 * x).sum() for x in model.logp(sum=False)) / 2
-    outputs = [logp, *pytensor.grad(logp, model.value_vars)]
-    function = pytensor.function(model.value_vars, outputs, mode=INTERPRETED)
+    free = sorted(model.value_vars, key=str)
+    function = pytensor.function(free, [logp, *pytensor.grad(logp, free)], mode=INTERPRETED)
 
     def evaluate(point):
         with np.errstate(all="ignore"):
-            value, *gradients = function(*(point[variable.name] for variable in model.value_vars))
+            value, *gradients = function(*(point[variable.name] for variable in free))
         return np.concatenate([np.ravel(x) for x in (value, *gradients)])
 
     return evaluate

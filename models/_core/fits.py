@@ -21,14 +21,19 @@ def recipe(idata: xr.DataTree, model: str | None = None) -> dict[str, Any]:
         or "recipe" not in idata["constant_data"].coords
     ):
         raise ValueError("Expected a bvmzoo model's fit, with its posterior and constant_data groups.")
-    if (version := int(idata["constant_data"]["format_version"][0])) > FORMAT_VERSION:
+    if (version := int(constant(idata, "format_version")[0])) > FORMAT_VERSION:
         raise ValueError(
             f"This fit has format {version}, and this bvmzoo reads up to {FORMAT_VERSION}. Upgrade it."
         )
-    found = json.loads(str(idata["constant_data"]["recipe"].values[0]))
+    found = json.loads(str(constant(idata, "recipe")[0]))
     if model is not None and found["model"] != model:
         raise ValueError(f"This is a fit of the model {found['model']!r}, not of {model!r}.")
     return found
+
+
+def constant(idata: xr.DataTree, name: str) -> np.ndarray:
+    """The value of one of the model's data containers."""
+    return np.asarray(idata["constant_data"].dataset[name])
 
 
 def draws(idata: xr.DataTree, name: str) -> np.ndarray:
@@ -57,20 +62,22 @@ def picked(idata: xr.DataTree) -> list[tuple[Process, int, np.ndarray]]:
 def coefficients(idata: xr.DataTree) -> np.ndarray:
     """The draws of a series' coefficients, with 0 past the last term of each draw's component."""
     coef = draws(idata, "coef")
-    return coef * (np.arange(coef.shape[1]) < sum(size * own for _, size, own in picked(idata))[:, None])
+    return coef * (
+        np.arange(coef.shape[1]) < np.sum([size * own for _, size, own in picked(idata)], axis=0)[:, None]
+    )
 
 
 def paths(
     idata: xr.DataTree, design: Callable[[Process, np.ndarray, int], np.ndarray], stratum: int | None = None
 ) -> Callable[[np.ndarray], np.ndarray]:
     """The posterior draws of level + Σ coefₖ eₖ(u), as a function from u to an array (point, draw)."""
-    coef, constant = draws(idata, "coef"), level(idata)
+    coef, levels = draws(idata, "coef"), level(idata)
     if stratum is not None:
-        coef, constant = coef[:, stratum], constant[:, stratum]
+        coef, levels = coef[:, stratum], levels[:, stratum]
     parts = picked(idata)
     stacked = np.hstack([coef[:, :size] * own[:, None] for _, size, own in parts])
 
     def evaluate(u: np.ndarray) -> np.ndarray:
-        return np.hstack([design(process, u, size) for process, size, _ in parts]) @ stacked.T + constant
+        return np.hstack([design(process, u, size) for process, size, _ in parts]) @ stacked.T + levels
 
     return evaluate

@@ -140,7 +140,7 @@ class Encoding:
     def _matrix(self, parsed: Mapping[str, Any], index: pd.Index) -> tuple[np.ndarray, list[str], Any]:
         if self.formula is not None and parsed:
             return formulas.evaluate(self.formula, pd.DataFrame(parsed), index, self.state)
-        terms = {}
+        terms: dict[str, np.ndarray] = {}
         for name, values in parsed.items():
             if isinstance(values, pd.Categorical):
                 others = list(enumerate(values.categories))[1:]

@@ -27,7 +27,7 @@ class Holder:
     def __call__(self, t: np.ndarray) -> np.ndarray:
         octaves = range(int(min(12, 1 + 30 / self.beta)))
         waves = sum(2.0 ** (-j * self.beta) * np.sin(2 * np.pi * 2**j * np.asarray(t) + j) for j in octaves)
-        return self.level + self.amplitude * waves
+        return np.asarray(self.level + self.amplitude * waves)
 
 
 @dataclass(frozen=True, eq=False)

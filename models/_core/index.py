@@ -64,5 +64,5 @@ def tapering(x: np.ndarray, low: float, high: float) -> Index:
     bulk = max(last - first, 1e-6 * (high - low)) if last > first else high - low
     width = bulk * np.clip(12 * bulk / (high - low), 0.25, 2)
     ends = np.arcsinh((np.array([low, high]) - middle) / width)
-    knots = middle + width * np.sinh(np.linspace(*ends, 65))
+    knots = middle + width * np.sinh(np.linspace(ends[0], ends[1], 65))
     return Index(0.0, [float(low), *knots[1:-1].tolist(), float(high)], np.linspace(0, 1, 65).tolist())

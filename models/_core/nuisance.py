@@ -49,7 +49,7 @@ def components(prior: Prior | None, default: Prior, n: float) -> tuple[list[Proc
     prior = default if prior is None else prior
     if not isinstance(prior, RLProcess | SeriesProcess | Mixture):
         raise ValueError(f"prior must be an RLProcess, a SeriesProcess or a Mixture of them, not {prior!r}.")
-    prior = prior.at(max(int(round(n)), 1))
+    prior = prior.at(max(round(float(n)), 1))
     if isinstance(prior, Mixture):
         return list(prior.components), np.asarray(prior.weights, dtype=float)
     return [prior], np.ones(1)
@@ -67,6 +67,11 @@ def require_series(processes: Sequence[Process], *, even: bool) -> None:
 def interval_design(process: Process, u: np.ndarray, size: int) -> np.ndarray:
     """The basis on [0, 1] for a function that is not periodic. Cosines take half a period, so f need not be even."""
     return process.design(np.clip(u, 0, 1) / (2 if is_cosine(process) else 1), size)
+
+
+def resolvable(sizes: Sequence[int], process: Process, most: float) -> list[int]:
+    """The ladder up to `most` terms. On rounded data, more would put a spike on each recorded value."""
+    return [size for size in sizes if size <= max(most, sizes[0]) or process.n_terms]
 
 
 class Rung(Protocol):

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pymc as pm
@@ -41,7 +41,7 @@ class Observed(SymbolicRandomVariable):
     def observe(cls, name: str, value: Any, *parameters: Any, dims: str) -> None:
         """Add the observed variable to the current model."""
         inputs = [pt.random.shared_rng(seed=None), *map(pt.as_tensor, parameters)]
-        rv = _build(cls, tuple(variable.type for variable in inputs))(*inputs)
+        rv = _build(cast(Any, cls), tuple(variable.type for variable in inputs))(*inputs)
         pm.modelcontext(None).register_rv(rv, name, observed=value, dims=(dims,))
 
 

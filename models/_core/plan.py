@@ -75,7 +75,7 @@ def assemble(
     parts: Sequence[Part],
     weights: np.ndarray,
     *,
-    data: Mapping[str, tuple[tuple[str, ...], Any]],
+    data: Mapping[str, tuple[Any, Any]],
     fixed: Mapping[str, Any],
     coords: Mapping[str, Any],
     recipe: Mapping[str, Any],

@@ -6,6 +6,7 @@ and, for a second curve with its own noise τ, log(τ/σ).
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -58,9 +59,8 @@ def pooled(grams: Sequence[Gram], weights: Sequence[float]) -> Gram:
     """The weighted sum of the curves' inner products."""
     if len({gram.xx.ndim for gram in grams}) > 1:
         grams = [gram._replace(xx=gram.dense()) for gram in grams]
-    return Gram(
-        *(sum(w * x for w, x in zip(weights, arrays, strict=True)) for arrays in zip(*grams, strict=True))
-    )
+    scaled = [[weight * array for array in gram] for weight, gram in zip(weights, grams, strict=True)]
+    return Gram(*(reduce(np.add, arrays) for arrays in zip(*scaled, strict=True)))
 
 
 class Nodes(NamedTuple):

@@ -8,12 +8,14 @@ from scipy.special import softmax
 
 from bvmzoo.priors import Process
 
-_MOST_KNOTS = 20_000
 FINE, ROUGH = (1e-3, 25.0), (0.05, 8.0)
 
 
 def tabulate(
-    log_density: Callable[[np.ndarray], np.ndarray], knots: np.ndarray, accuracy: tuple[float, float]
+    log_density: Callable[[np.ndarray], np.ndarray],
+    knots: np.ndarray,
+    accuracy: tuple[float, float],
+    most: int = 20_000,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Halve intervals until straight lines follow the log density.
 
@@ -21,6 +23,7 @@ def tabulate(
         log_density: Takes many points at once.
         knots: Points close enough to see the curvature around every mode, though not its peak.
         accuracy: The error allowed at the peak, and how far below the peak to look.
+        most: Refining stops at this many knots.
     """
     tolerance, depth = accuracy
     values = log_density(knots)
@@ -35,7 +38,7 @@ def tabulate(
         below = best - np.maximum(heights[1:], heights[:-1]) - 2 * error
         split = (below < depth) & (error > tolerance * (1 + np.maximum(below, 0) / 2))
         split &= widths > 1e-13 * np.abs(knots).max()
-        if not split.any() or len(knots) + split.sum() > _MOST_KNOTS:
+        if not split.any() or len(knots) + split.sum() > most:
             break
         middles, at = knots[:-1][split] + widths[split] / 2, np.flatnonzero(split) + 1
         knots, values = np.insert(knots, at, middles), np.insert(values, at, log_density(middles))

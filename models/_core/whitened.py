@@ -6,7 +6,7 @@ reads them, so a poor choice can slow the sampler but cannot change the posterio
 
 import functools
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import pymc as pm
@@ -129,7 +129,7 @@ class Whitened(SymbolicRandomVariable):
         inputs = [dist, *map(pt.as_tensor, frame)]
         prior = dist.owner.op
         label = getattr(prior, "_print_name", ("Prior", "Prior"))
-        op = _build(cls, prior.ndim_supp, label, tuple(variable.type for variable in inputs))
+        op = _build(cast(Any, cls), prior.ndim_supp, label, tuple(variable.type for variable in inputs))
         return pm.modelcontext(None).register_rv(op(*inputs), name, dims=tuple(dims) or None)
 
 

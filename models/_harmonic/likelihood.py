@@ -1,6 +1,6 @@
 """The observed variables of a periodic curve, and the plan that joins them to a prior."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -52,8 +52,8 @@ class StretchedNormal(PeriodicNormal):
 def _statistics(y: np.ndarray, sd: np.ndarray, t: np.ndarray, period: np.ndarray, slots: np.ndarray) -> list:
     facts, curve = normal_facts(y, sd, t), Curve(t, y, sd**-2, float(period))
     gram = curve.grams(np.zeros(1), Terms(np.arange(2 * ((int(slots[-1]) + 1) // 2) + 1)), curve.mean)
-    facts = [*facts, curve.mean, gram.rr[0, 1, 1], period]
-    return [slots.astype(np.int64), np.array(facts), np.atleast_2d(gram.xx[0]), gram.xr[0, :, 1]]
+    numbers = np.array([*facts, curve.mean, gram.rr[0, 1, 1], period])
+    return [slots.astype(np.int64), numbers, np.atleast_2d(gram.xx[0]), gram.xr[0, :, 1]]
 
 
 def _rows(y: np.ndarray, sd: np.ndarray, t: np.ndarray, shift: np.ndarray, slots: np.ndarray) -> list:
@@ -77,16 +77,19 @@ def plan(
     prior: Prior | None,
     default: Process,
     theta_prior: Any,
-    fixed: Mapping[str, float],
+    facts: tuple[str, ...],
 ) -> Plan:
-    """The plan of a model whose curves are named y and, if there are two, z."""
+    """The plan of a model whose curves are named y and, if there are two, z. `facts` name the attrs that it needs."""
     theta_prior = theta.checked(theta_prior)
     fits, weights, window = marginal.solve(signal, prior, default, theta_prior)
-    arrays = {**fixed, "slots": marginal.slots(max(fit.size for fit in fits), even=signal.even)}
+    arrays: dict[str, Any] = {
+        **{key: data.attrs[key] for key in facts},
+        "slots": marginal.slots(max(fit.size for fit in fits), even=signal.even),
+    }
     arrays |= {"theta_range": window} if theta_prior is None else {}
     arrays |= {} if signal.known_noise else {"noise_prior": fits[0].regression.noise}
     names = "yz"[: len(signal.curves)]
-    containers = {}
+    containers: dict[str, Any] = {}
     for curve in names:
         columns = {"data": data[curve], "t": data[f"{curve}_t"], "sd": data[f"{curve}_sd"]}
         containers |= {f"{curve}_{role}": (column.dims, column.values) for role, column in columns.items()}

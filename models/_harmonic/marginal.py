@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.interpolate import PchipInterpolator
 from scipy.special import logsumexp
 
 from bvmzoo.models._core import nuisance, scan
@@ -122,10 +123,15 @@ class Marginal:
             return knots, values
         # Integrating only fattens the tails, as from a normal law to Student's, so this bound is safe.
         count = sum(self.regression.counts) + 4
-        near = count / 2 * np.log1p(2 * (values.max() - values) / count) < 2 * _WEAK
-        better = self.integrated(knots[near])
-        values = np.minimum(values - values.max() + better.max(), better.max() - 2 * _WEAK)
-        values[near] = np.where(np.isfinite(better), better, values[near])
+        near = count / 2 * np.log1p(2 * (values.max() - values) / count) < _WEAK
+        # What integrating adds is smooth along the knots, so it is computed at one in six and interpolated.
+        index = np.flatnonzero(near)
+        ends = index[np.diff(index, prepend=-2) > 1], index[np.diff(index, append=len(knots) + 1) > 1]
+        chosen = np.unique(np.concatenate([index[::6], *ends]))
+        added = np.nan_to_num(self.integrated(knots[chosen]) - values[chosen], neginf=0)
+        better = values[near] + PchipInterpolator(knots[chosen], added)(knots[near])
+        values = np.minimum(values - values.max() + better.max(), better.max() - _WEAK)
+        values[near] = better
         return knots, values
 
     def part(self, window: tuple[float, float]) -> Part:
@@ -155,7 +161,8 @@ def solve(
     """Each component of the prior at the basis size that suffices, their weights, and θ's range."""
     processes, weights = nuisance.components(prior, default, signal.n)
     nuisance.require_series(processes, even=signal.even)
-    log_prior, window = np.zeros_like, signal.window
+    log_prior: Any = np.zeros_like
+    window = signal.window
     if theta_prior is not None:
         log_prior, window = (
             theta_priors.log_density(theta_prior),

@@ -33,7 +33,10 @@ def checked(
     sd = columns["noise"] if per_point else 1.0 if noise is None else checks.positive(noise, "noise")
     if per_point:
         checks.refuse_rows(
-            sd <= 0, np.arange(len(columns["t"])), "The noise is not above 0", "Give standard deviations."
+            columns["noise"] <= 0,
+            np.arange(len(columns["t"])),
+            "The noise is not above 0",
+            "Give standard deviations.",
         )
     if len(columns["t"]) < MIN_POINTS:
         raise ValueError(f"{name} has {len(columns['t'])} points, and a curve needs at least {MIN_POINTS}.")

@@ -42,7 +42,7 @@ def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) 
         prior,
         DEFAULT_PRIOR,
         theta_prior,
-        {"period": data.attrs.get("period")},
+        ("period",),
     )
 
 

@@ -12,6 +12,6 @@ from bvmzoo.models._harmonic import prediction
 def predict(idata: xr.DataTree, t: Any = None, *, ci_prob: float = 0.95) -> xr.Dataset:
     """The curves y and z with bands, along `curve`, at any times. By default they cover one period."""
     fits.recipe(idata, "alignment")
-    period, start = float(idata["constant_data"]["period"]), float(idata["constant_data"]["y_t"].min())
+    period, start = float(fits.constant(idata, "period")), float(fits.constant(idata, "y_t").min())
     phases = {"y": lambda at, theta: at / period, "z": lambda at, theta: (at - theta) / period}
     return prediction.predict(idata, phases, t, (start, start + period), 201, ci_prob)

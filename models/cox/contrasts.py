@@ -71,9 +71,8 @@ def contrast(
             ):
                 survival += share * np.exp(-relative * cumulative)
                 area += share * baseline.restricted_mean(relative, end)
-    summaries = bands.summarise(
-        lambda index: survival[index], *np.split(np.arange(len(points)), [len(at)]), ci_prob
-    )
+    asked, reference = np.split(np.arange(len(points)), [len(at)])
+    summaries = bands.summarise(survival.__getitem__, asked, reference, ci_prob)
     name = f"survival with {column} = {values[1]}, less {column} = {values[0]}"
     result = bands.labelled(summaries, bands.axis("time", at, fit.source["time"]), name, ci_prob)
     lower, upper = np.quantile(area, [bands.tail(ci_prob), 1 - bands.tail(ci_prob)])

@@ -56,7 +56,7 @@ class Posterior:
         self.idata, self.source, self.clock = idata, recipe["source"], Index(*recipe["clock"])
         self.constants = idata["constant_data"].to_dataset()
         self.edges, self.centre = self.constants["edges"].values, self.constants["centre"].values
-        self.strata = list(idata["posterior"]["stratum"].values) if self.source["strata"] else []
+        self.strata = list(idata["posterior"].dataset["stratum"].values) if self.source["strata"] else []
         count = idata["posterior"].sizes["chain"] * idata["posterior"].sizes["draw"]
         self.theta = fits.draws(idata, "theta") if len(self.centre) else np.zeros((count, 0))
         self.baseline = cache(self._baseline)
@@ -75,9 +75,14 @@ class Posterior:
     def data(self) -> xr.Dataset:
         """The data that were fitted."""
         rows = {name: self.constants[name].values for name in ROW_VARIABLES[1:]}
-        coords = {"row": self.constants["row"].values, "covariate": self.constants["covariate"].values}
+        coords: dict[str, Any] = {
+            "row": self.constants["row"].values,
+            "covariate": self.constants["covariate"].values,
+        }
         coords |= {"stratum": self.strata} if self.strata else {}
-        return assemble(rows | {"time": self.idata["observed_data"]["time"].values}, coords, self.source)
+        return assemble(
+            rows | {"time": self.idata["observed_data"].dataset["time"].values}, coords, self.source
+        )
 
     def rows(self, frame: Any) -> Rows:
         """New rows, encoded as the fitted ones were. With no frame, the average row of each stratum."""

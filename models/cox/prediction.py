@@ -17,7 +17,7 @@ def _survival(log_cumulative: np.ndarray) -> np.ndarray:
     return np.exp(np.negative(values, out=values), out=values)
 
 
-_LINKS = {"survival": _survival, "hazard": np.exp, "cumulative_hazard": np.exp}
+_LINKS: dict[str, bands.Curve] = {"survival": _survival, "hazard": np.exp, "cumulative_hazard": np.exp}
 
 
 @checks.checks_keywords

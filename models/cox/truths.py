@@ -63,7 +63,7 @@ def simulate(truth: Truth, n: int, seed: Any = None) -> xr.Dataset:
     if not (failure <= censoring).any():
         raise ValueError("There are no events: every simulated row is censored.")
     rows = {"time": np.minimum(failure, censoring), "event": failure <= censoring, "covariates": z}
-    source = {
+    source: dict[str, Any] = {
         "encoding": asdict(frames.Encoding(truth.labels)),
         "time": "time",
         "strata": [],

@@ -41,7 +41,7 @@ def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) 
     theta.refuse_for_functional(theta_prior)
     x, _, edges, functional = checks.variables(data, VARIABLES, "density").values()
     processes, weights = nuisance.components(prior, DEFAULT_PRIOR, len(x))
-    ends = edges[0], edges[-1]
+    ends, distinct = (edges[0], edges[-1]), len(np.unique(x))
     axis = index.tapering(x, *ends) if processes[0].scale == "learn" else index.plain(*ends)
     middles, (tally, log_widths) = axis((edges[1:] + edges[:-1]) / 2), reduced(counts, x, edges)
 
@@ -54,7 +54,7 @@ def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) 
             return laplace.find_mode(target, hyper, laplace.start(below, 0, 1, size), np.eye(0))
 
         mode = nuisance.climb(
-            process, [size for size in _SIZES if 2 * size <= len(edges) or process.n_terms], rung
+            process, nuisance.resolvable(_SIZES, process, min(len(edges), distinct) / 2), rung
         )
         basis = nuisance.interval_design(process, middles, mode.x.shape[1] - 1)
         return Part(

@@ -39,7 +39,7 @@ def predict(
     """
     if kind not in _KINDS:
         raise ValueError(f"There is no kind {kind!r}. {checks.nearest(kind, _KINDS)}")
-    name, edges = fits.recipe(idata, "density")["name"], idata["constant_data"]["edges"].values
+    name, edges = fits.recipe(idata, "density")["name"], fits.constant(idata, "edges")
     curve, masses = log_density(idata, edges)
     if kind == "density":
         # The square root steadies the variance, and keeps the band narrow where the density vanishes.

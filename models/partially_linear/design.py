@@ -45,7 +45,7 @@ class Design:
             left = squares - cross @ smooth
             self.gamma, self.pilot = (
                 smooth[:, :-1],
-                np.linalg.solve(left[:-1, :-1] + self.default, left[:-1, -1]),
+                np.linalg.solve(left[:-1, :-1] + squares[:-1, :-1] / (100 * self.n), left[:-1, -1]),
             )
         # The inner products of the centred columns [z − γ̂, y − pilot′γ̂], with the hat functions and each other.
         moved = np.column_stack([self.gamma, self.gamma @ self.pilot])

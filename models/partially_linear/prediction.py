@@ -19,7 +19,7 @@ def smooth_term(idata: xr.DataTree) -> bands.Curve:
         fits.draws(idata, "theta"),
     )
     knots, gamma, pilot, centre = (
-        idata["constant_data"][name].values for name in ("knots", "gamma", "pilot", "centre")
+        fits.constant(idata, name) for name in ("knots", "gamma", "pilot", "centre")
     )
     direction = make_interp_spline(knots, gamma, k=1)
     return lambda x: path(index(x)) - direction(x) @ (theta - pilot).T - theta @ centre
@@ -35,7 +35,7 @@ def predict(idata: xr.DataTree, x: Any = None, *, at: Any = None, ci_prob: float
         at: A dict from labels of `covariate` to their values. Any other covariate is at its average.
         ci_prob: The probability of both bands.
     """
-    recipe, constants = fits.recipe(idata, "partially_linear"), idata["constant_data"]
+    recipe, constants = fits.recipe(idata, "partially_linear"), idata["constant_data"].dataset
     values = dict(
         zip(map(str, constants["covariate"].values), constants["covariates"].values.mean(axis=0), strict=True)
     )

@@ -41,7 +41,7 @@ def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) 
         prior,
         DEFAULT_PRIOR,
         theta_prior,
-        {"origin": data.attrs.get("origin")},
+        ("origin",),
     )
 
 

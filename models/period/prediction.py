@@ -12,6 +12,6 @@ from bvmzoo.models._harmonic import prediction
 def predict(idata: xr.DataTree, t: Any = None, *, ci_prob: float = 0.95) -> xr.Dataset:
     """The signal with bands, at any times. By default they cover the data, as the simultaneous band does."""
     fits.recipe(idata, "period")
-    origin, times = float(idata["constant_data"]["origin"]), idata["constant_data"]["y_t"].values
+    origin, times = float(fits.constant(idata, "origin")), fits.constant(idata, "y_t")
     phases = {"y": lambda at, theta: (at - origin) / theta}
     return prediction.predict(idata, phases, t, (times.min(), times.max()), 701, ci_prob)

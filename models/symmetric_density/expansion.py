@@ -12,21 +12,19 @@ from bvmzoo.models.symmetric_density.truths import POINTS, Truth
 
 def local(data: xr.Dataset, truth: Truth) -> Local:
     """The expansion about the truth that simulated the data. f is the log density at distances from the centre."""
-    x, width = checks.variables(data, ["x"], "symmetric_density")["x"], data.attrs["width"]
-    n, points = len(x), width * np.tan(np.pi / 2 * cells.MIDDLES)
-    cauchy = -np.log1p((points / width) ** 2)
+    x, (width, power, unit) = checks.variables(data, ["x"], "symmetric_density")["x"], data.attrs["base"]
+    n, points = len(x), unit * np.tan(np.pi / 2 * cells.MIDDLES)
+    base = -power * np.log1p((points / width) ** 2)
     f0 = np.maximum(truth.function(points), truth.function(points).max() - 200)
 
     def place(centred: np.ndarray) -> np.ndarray:
-        return 2 / np.pi * np.arctan(np.abs(centred) / width)
+        return 2 / np.pi * np.arctan(np.abs(centred) / unit)
 
     def spread(centred: np.ndarray, mass: np.ndarray | float) -> np.ndarray:
         """Each point's mass, shared between the two grid points around it as linear interpolation does."""
         share, left = np.modf(np.clip(place(centred) * cells.COUNT - 0.5, 0, cells.COUNT - 1 - 1e-9))
-        return sum(
-            np.bincount(left.astype(int) + side, mass * part, cells.COUNT)
-            for side, part in enumerate((1 - share, share))
-        )
+        lower = np.bincount(left.astype(int), mass * (1 - share), cells.COUNT)
+        return lower + np.bincount(left.astype(int) + 1, mass * share, cells.COUNT)
 
     weight, true = spread(POINTS, truth.masses), truth.function(x - truth.theta).sum()
 
@@ -46,7 +44,7 @@ def local(data: xr.Dataset, truth: Truth) -> Local:
         function_score=(spread(x - truth.theta, 1.0) - n * weight) / np.sqrt(n),
         log_ratio=log_ratio,
         basis=cells.basis,
-        draws=lambda idata: fits.paths(idata, interval_design)(cells.MIDDLES) + cauchy[:, None],
+        draws=lambda idata: fits.paths(idata, interval_design)(cells.MIDDLES) + base[:, None],
         centred=True,
-        offset=cauchy,
+        offset=base,
     )

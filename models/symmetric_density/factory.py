@@ -17,7 +17,7 @@ DEFAULT_PRIOR = SeriesProcess(2, basis="cosine", scale="learn")
 
 @checks.checks_keywords
 def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) -> pm.Model:
-    """x has the density f(x − θ), where f is a Cauchy density times the exponential of an even process.
+    """x has the density f(x − θ), where f is Student's density times the exponential of an even process.
 
     Args:
         data: From `data` or `simulate`.
@@ -33,11 +33,13 @@ def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None)
 
 def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) -> Plan:
     """The arrays of `model`."""
-    x, width = checks.variables(data, ["x"], "symmetric_density")["x"], float(data.attrs["width"])
+    x = checks.variables(data, ["x"], "symmetric_density")["x"]
+    base, width = tuple(data.attrs["base"]), np.ptp(np.quantile(x, [0.2, 0.8]))
     processes, weights = nuisance.components(prior, DEFAULT_PRIOR, len(x))
     nuisance.require_series(processes, even=True)
-    theta_prior, window, log_prior = theta.checked(theta_prior), (x.min(), x.max()), np.zeros_like
-    fixed: dict[str, Any] = {"width": width} | ({"theta_range": window} if theta_prior is None else {})
+    theta_prior, window = theta.checked(theta_prior), (x.min(), x.max())
+    log_prior: Any = np.zeros_like
+    fixed: dict[str, Any] = {"base": base} | ({"theta_range": window} if theta_prior is None else {})
     if theta_prior is not None:
         window, log_prior = theta.window(theta_prior, window, False), theta.log_density(theta_prior)
     # The midpoints of opposite quantiles find the centre even where it lies in a gap of the sample.
@@ -47,7 +49,7 @@ def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) 
     knots = np.unique(np.clip([*window, *quantiles, *around], *window))
     knots = knots[np.append(True, np.diff(knots) > 1e-9 * width)]
     parts = [
-        Marginal(x, width, process, log_prior).part(knots, float(np.clip(guess, *window)))
+        Marginal(x, base, process, log_prior).part(knots, float(np.clip(guess, *window)))
         for process in processes
     ]
     recipe = {"name": data["x"].attrs["long_name"]}

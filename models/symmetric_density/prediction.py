@@ -8,23 +8,25 @@ from numpy.polynomial.chebyshev import chebval
 from scipy.special import logsumexp
 
 from bvmzoo.models._core import bands, checks, fits
-from bvmzoo.models.symmetric_density.likelihood import CELLS, MIDDLES
+from bvmzoo.models.symmetric_density.likelihood import MIDDLES, log_widths
 
 
 @checks.checks_keywords
 def predict(idata: xr.DataTree, x: Any = None, *, ci_prob: float = 0.95) -> xr.Dataset:
     """The density f(x − θ) with bands, at any points. By default they cover the central 99% of the sample."""
-    name, constants = fits.recipe(idata, "symmetric_density")["name"], idata["constant_data"]
-    theta, width = fits.draws(idata, "theta"), float(constants["width"])
+    name = fits.recipe(idata, "symmetric_density")["name"]
+    theta, base = fits.draws(idata, "theta"), fits.constant(idata, "base")
     # cos 2πku is Chebyshev's polynomial of degree k in cos 2πu.
     series = np.sqrt(2) * np.pad(fits.coefficients(idata).T, [(1, 0), (0, 0)])
-    total = logsumexp(chebval(np.cos(2 * np.pi * MIDDLES), series), axis=1) + np.log(np.pi * width / CELLS)
+    total = logsumexp(chebval(np.cos(2 * np.pi * MIDDLES), series) + log_widths(base), axis=1)
 
     def root(at: np.ndarray) -> np.ndarray:
-        cauchy = 1 / (1 + ((at[:, None] - theta) / width) ** 2)
-        return np.sqrt(cauchy * np.exp(chebval(2 * cauchy - 1, series, tensor=False) - total))
+        squares = (at[:, None] - theta) ** 2
+        bend = chebval(2 / (1 + squares / base[2] ** 2) - 1, series, tensor=False)
+        return np.exp((bend - base[1] * np.log1p(squares / base[0] ** 2) - total) / 2)
 
-    reference = np.linspace(*np.quantile(idata["observed_data"]["x"], [0.005, 0.995]), 201)
+    low, high = np.quantile(idata["observed_data"]["x"], [0.005, 0.995])
+    reference = np.linspace(low, high, 201)
     points = reference if x is None else checks.points(x, "x")
     summaries = bands.summarise(root, points, reference, ci_prob, bands.square)
     return bands.labelled(summaries, bands.axis("x", points, name), "density", ci_prob)

@@ -25,7 +25,7 @@ class Truth:
     Attributes:
         theta: The centre.
         function: The log of the centred density up to a constant, on the whole line. Its spread should be near 1.
-        width: The width of the model's Cauchy density. By default it comes from each sample.
+        width: If given, the model bends a Cauchy density of this width. By default each sample sets the base.
     """
 
     theta: float

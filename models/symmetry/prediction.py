@@ -12,7 +12,7 @@ from bvmzoo.models._harmonic import prediction
 def predict(idata: xr.DataTree, t: Any = None, *, ci_prob: float = 0.95) -> xr.Dataset:
     """The signal level + f((t − θ)/period) with bands, at any times. By default they cover one period."""
     fits.recipe(idata, "symmetry")
-    period, start = float(idata["constant_data"]["period"]), float(idata["constant_data"]["y_t"].min())
+    period, start = float(fits.constant(idata, "period")), float(fits.constant(idata, "y_t").min())
     return prediction.predict(
         idata, {"y": lambda at, theta: (at - theta) / period}, t, (start, start + period), 201, ci_prob
     )

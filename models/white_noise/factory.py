@@ -58,7 +58,7 @@ def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) 
                 diagonal=True,
             )
         )
-    fixed = {"functional": data["functional"].values[: max(part.size for part in parts)]}
+    fixed: dict[str, Any] = {"functional": data["functional"].values[: max(part.size for part in parts)]}
     fixed |= {"noise_prior": fit.regression.noise} if noise else {}
     containers = {"x_data": (("coefficient",), data["x"].values), "sd": (("coefficient",), data["sd"].values)}
     recipe = {name: np.asarray(data.attrs[name]).tolist() for name in ("start", "length", "names")}

@@ -63,7 +63,7 @@ def padded(values: np.ndarray, size: int) -> np.ndarray:
     return np.pad(values[:size], (0, max(size - len(values), 0)))
 
 
-_DIVISORS = {
+_DIVISORS: dict[str, functions.Function] = {
     "power": np.ones_like,
     "sobolev": lambda j: 1 + np.log(j),
     "worst": lambda j: np.where(j < 3, np.inf, np.sqrt(1 + np.log(j)) * np.log(np.log(np.maximum(j, 3)))),

@@ -33,8 +33,8 @@ def test_alignment_loses_half_of_the_information_along_half_of_the_slope():
         [result[name].item() for name in ("information", "known_information", "lost")],
         [2 * np.pi**2, 4 * np.pi**2, 0.5],
     )
-    # γ is one coefficient c of unit prior variance, so ρ solves (c − ρ)² = 2nρ².
-    assert result["rho"].item() == pytest.approx(np.pi / (1 + np.sqrt(2000)))
+    # γ is one coefficient c with prior sd 1, and ‖0, a‖² = 2‖a‖². So c = π = ρ/√2 + √(2n) ρ.
+    assert result["rho"].item() == pytest.approx(np.pi / (np.sqrt(0.5) + np.sqrt(2000)))
 
 
 @pytest.mark.parametrize("module", [cox, alignment])

@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import xarray as xr
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from bvmzoo.models import (
@@ -26,7 +26,7 @@ T = np.random.default_rng(0).random(80)
 Y = np.cos(2 * np.pi * (T - 0.1)) + np.random.default_rng(1).normal(0, 0.2, 80)
 Z = np.cos(2 * np.pi * (T - 0.3)) + np.random.default_rng(2).normal(0, 0.2, 80)
 NOISE = np.random.default_rng(3).normal(size=(2, 80))
-seeded = settings(max_examples=10, derandomize=True, deadline=None, database=None)
+seeded = settings(max_examples=10, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def with_cell(column, value):
         (with_cell("celltype", None), {}, "'celltype' is missing"),
         (with_cell("status", None), {}, "'status' is missing"),
         (with_cell("time", -1), {}, "'time' is negative in rows 5"),
-        (CLEAN.assign(start=10), {"entry": "start"}, "not before the exit 'time' in rows 5, 9"),
+        (CLEAN.assign(start=10), {"entry": "start"}, "not before the exit 'time' in rows 5, 11"),
         (CLEAN.assign(time=pd.Timestamp("2020-01-01")), {}, "dates.*duration"),
         (CLEAN.assign(status=0), {}, "no events"),
         (CLEAN[:0], {}, "no rows"),

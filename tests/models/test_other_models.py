@@ -188,6 +188,8 @@ def test_symmetric_density_reaches_the_efficient_variance_and_beats_the_mean(sha
     assert oracles[0].sd < 0.85 * np.median([data["x"].std() for data in samples]) / np.sqrt(1000)
 
 
+# The density all but vanishes on most of the line, which leaves NUTS a few divergences.
+@pytest.mark.filterwarnings("ignore::bvmzoo.experiments.SamplingWarning")
 def test_symmetric_density_finds_a_centre_that_lies_in_a_gap():
     rng = np.random.default_rng(0)
     x = 100 + rng.choice([-8, 8], 200) + rng.normal(size=200)

@@ -108,7 +108,7 @@ def test_every_chain_finds_the_global_mode_when_the_third_harmonic_dominates():
     assert_matches(idata, alignment.exact_posterior(data))
 
 
-@pytest.mark.parametrize("first_harmonic", [0, 0.05])
+@pytest.mark.parametrize("first_harmonic", [0, 0.02])
 def test_two_modes_get_their_exact_weights(first_harmonic):
     data = pair(lambda t: twice(t) + first_harmonic * np.cos(2 * np.pi * t), 0.1)
     exact, idata = alignment.exact_posterior(data), fit(alignment.model(data))

@@ -1,0 +1,28 @@
+"""The studies behind docs/results.md. They resume from build/studies, and their figures go to docs/figures."""
+
+import shutil
+import sys
+from pathlib import Path
+
+from bvmzoo.experiments.cli import main
+from bvmzoo.models import contract
+
+ROOT = Path(__file__).parents[1]
+STUDIES = {
+    f"coverage-{name}": f"coverage --model {name} --n 200 1000 --reps 1000" for name in contract.names()
+} | {
+    "phase-symmetry": "phase --model symmetry --n 1e4 --reps 50",
+    "phase-cox": "phase --model cox --n 1e4 --reps 50 --chains 1 --draws 1000",
+    "phase-tied": "phase --model alignment --n 1e4 --reps 50",
+    "phase-untied": "phase --model alignment --n 1e4 --reps 50 --untied",
+    "rates-white-noise": "rates --model white_noise --n 1e4 1e6 1e8 1e10 --alpha 0.5 1 2 --beta 1",
+    "rates-density": "rates --model density --n 1e3 1e4 1e5 --alpha 0.5 --prior-option brownian=true",
+}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or STUDIES:
+        folder = ROOT / "build" / "studies" / name
+        print(f"bvmzoo study {STUDIES[name]} --out {name}", flush=True)
+        main(["study", *STUDIES[name].split(), "--out", str(folder)])
+        if not name.startswith("coverage"):
+            shutil.copy(next(folder.glob("*.png")), ROOT / "docs" / "figures" / f"{name}.png")
