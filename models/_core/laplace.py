@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import softmax
 
 from bvmzoo.models._core.nuisance import Hyperprior, Normal
 from bvmzoo.priors import Process
@@ -89,7 +89,7 @@ def _scale_posterior(values: np.ndarray, linear: np.ndarray, prior: Normal) -> N
         variance = np.exp(2 * grid)[:, None]
         logs = (squares * variance / (1 + variance * d) - np.log1p(variance * d)).sum(axis=1)
         logs = 0.5 * (logs - ((grid - prior.loc) / prior.sd) ** 2)
-        weights = np.exp(logs - logsumexp(logs))
+        weights = softmax(logs)
         loc = weights @ grid
         sd = np.sqrt(weights @ (grid - loc) ** 2 + (reach / 24) ** 2 / 12)
         reach = 6 * sd + reach / 24

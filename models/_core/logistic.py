@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from bvmzoo.models._core.laplace import Quadratic
 from bvmzoo.models._core.vector import dot, exp, jit
@@ -21,7 +21,9 @@ class Logistic(NamedTuple):
 
     def values(self, x: np.ndarray) -> np.ndarray:
         """The log-likelihood of each row of x."""
-        return np.vecdot(self.statistic, x) - self.n * logsumexp(x @ self.design.T + self.log_widths, axis=1)
+        logs = x @ self.design.T + self.log_widths
+        top = logs.max(axis=1)
+        return np.vecdot(self.statistic, x) - self.n * (top + np.log(np.exp(logs - top[:, None]).sum(axis=1)))
 
     def derivatives(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradient and minus the Hessian for each row of x."""

@@ -42,7 +42,8 @@ def model(
             paper's prior, on time rescaled to [0, 1].
         theta_prior: A PyMC distribution made with `.dist`, for one coefficient or for all. By default
             θ ~ N(0, 16 Cov(z)⁻¹).
-        cells: The number of cells on which the hazard is constant. By default 64, or 128 from 1,000 events.
+        cells: The number of cells on which the hazard is constant. By default there are 64, or 128 from
+            10,000 events and 256 from 200,000.
 
     Returns:
         A model with the variables `theta` (log hazard ratios), `coef`, and `scale` and `level` if learned.
@@ -59,7 +60,9 @@ def plan(
     labels, n_strata = list(data["covariate"].values), data.sizes.get("stratum", 1)
     processes, weights = nuisance.components(prior, DEFAULT_PRIOR, len(time))
     theta_prior, learned = theta.checked(theta_prior, len(labels)), processes[0].scale == "learn"
-    cells = (64 if event.sum() < 1000 else 128) if cells is None else checks.count(cells, "cells", MAX_CELLS)
+    cells = checks.count(
+        64 << int(np.digitize(event.sum(), [1e4, 2e5])) if cells is None else cells, "cells", MAX_CELLS
+    )
 
     origin, end = float(entry.min()), float(data.attrs.get("horizon", time.max()))
     rounded = rounding(time, event, origin)

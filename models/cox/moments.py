@@ -47,7 +47,7 @@ def expand(layout: Layout, theta: np.ndarray, log_rate: np.ndarray) -> Moments:
     """The expansion of least order that holds over the bulk of the posterior, if it is cheaper than the rows."""
     p, n_cells = len(theta), len(log_rate)
     rows = layout.risk.shape[1] + 2 * layout.grouped.shape[1]
-    orders = [m for m in _ORDERS if 10 * math.comb(p + m, m) * n_cells < rows * (p + 8)]
+    orders = [m for m in _ORDERS if 3 * math.comb(p + m, m) * n_cells < rows * (p + 8)]
     if not orders:
         return no_moments()
     theta, log_rate = layout.frame[:-1] @ theta, log_rate + layout.frame[-1] @ theta
@@ -56,7 +56,7 @@ def expand(layout: Layout, theta: np.ndarray, log_rate: np.ndarray) -> Moments:
     cell = np.repeat(np.arange(n_cells), np.diff(layout.starts[0]))
     cumulative = (np.exp(log_rate).reshape(-1, len(layout.widths)) * layout.widths).cumsum(axis=1).ravel()
     events = layout.linear[p:-1].sum() + layout.grouped[-2].sum()
-    radius = np.sqrt((p + 4 * np.sqrt(2 * p)) / events)
+    radius = np.sqrt((p + 3 * np.sqrt(2 * p)) / events)
     for order in orders:
         remainder = np.bincount(cell, np.abs(weight) * length ** (order + 1), n_cells) / math.factorial(
             order + 1
