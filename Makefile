@@ -10,15 +10,12 @@ demo: .venv/.base
 test: .venv/.test
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
-# mypy cannot follow the mapping of folders to packages, so it reads a tree of links.
-lint: .venv/.dev
+lint: .venv/.dev build/typed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	mkdir -p build/typed/bvmzoo
-	ln -sf ../../../priors ../../../models ../../../experiments build/typed/bvmzoo/
 	$(BIN)/mypy
 
-docs: .venv/.dev
+docs: .venv/.dev build/typed
 	$(BIN)/mkdocs build --strict --quiet
 
 # Runs every notebook. With SAVE=--save, it keeps the new outputs.
@@ -34,6 +31,11 @@ studies: .venv/.base
 bench: build/peers/.ready
 	build/peers/bin/python benchmarks/ratios.py
 	build/peers/bin/python benchmarks/features.py
+
+# mypy and the API reference cannot follow the mapping of folders to packages, so they read a tree of links.
+build/typed:
+	mkdir -p $@/bvmzoo
+	ln -s ../../../priors ../../../models ../../../experiments $@/bvmzoo/
 
 # lifelines needs an older pandas, so the peers get an environment of their own.
 build/peers/.ready: pyproject.toml constraints.txt

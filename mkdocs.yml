@@ -1,0 +1,34 @@
+site_name: bvmzoo
+theme:
+  name: material
+  font: false
+nav:
+  - index.md
+  - Models: models.md
+  - Survival analysis: survival.md
+  - Your data: data.md
+  - Priors: priors.md
+  - Sampling: sampling.md
+  - Reading a comparison: comparison.md
+  - The theorem's conditions: conditions.md
+  - Contraction theory: theory.md
+  - Studies and clusters: studies.md
+  - Measured results: results.md
+  - Performance: performance.md
+  - Architecture: architecture.md
+  - API: api.md
+validation:
+  anchors: warn
+markdown_extensions:
+  - tables
+  - pymdownx.superfences
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [build/typed]
+          options:
+            docstring_options: {warn_missing_types: false, returns_multiple_items: false}
+            show_root_heading: true
+            show_source: false

@@ -1,0 +1,24 @@
+"""Every Python example in the README and the docs runs, in order within its page."""
+
+import re
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+ROOT = Path(__file__).parents[1]
+EXAMPLES = {
+    page.name: blocks
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+}
+
+
+@pytest.mark.parametrize("page", EXAMPLES)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in EXAMPLES[page]:
+        exec(compile(block, page, "exec"), names)
+    plt.close("all")
+    assert any(str(getattr(value, "__module__", getattr(value, "__name__", ""))).startswith("bvmzoo") for value in names.values())
