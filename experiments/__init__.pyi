@@ -11,6 +11,7 @@ from .plots.forest import plot_forest as plot_forest
 from .plots.phase import plot_phase as plot_phase
 from .plots.quantiles import plot_quantiles as plot_quantiles
 from .plots.ring import plot_ring as plot_ring
+from .plots.style import PALETTE as PALETTE
 from .plots.survival import plot_survival as plot_survival
 from .sampling import sample as sample
 from .storage import load as load

@@ -25,7 +25,8 @@ from bvmzoo.models._core.reduction import set_values
 from bvmzoo.models._core.whitened import Whitened
 
 _MAX_VALUES = 1_000_000_000
-_TARGETS = (0.8, 0.95, 0.99)
+# A run that diverges is repeated with smaller steps, unless its trajectories are long already.
+_TARGETS, _LONG = (0.8, 0.95, 0.99), 50
 _STATISTICS = (
     "diverging",
     "energy",
@@ -204,7 +205,7 @@ def _run(
     ):
         settings["target_accept"] = target
         flat, statistics = _chains(compiled, settings, cores, progress)
-        if not statistics["diverging"].any():
+        if not statistics["diverging"].any() or statistics["n_steps"].mean() > _LONG:
             break
     elapsed = time.perf_counter() - began
     pieces = np.split(flat, np.cumsum([np.prod(shape, dtype=int) for shape in shapes])[:-1], axis=-1)

@@ -13,7 +13,9 @@ if __name__ == "__main__":
     for path in named or sorted(Path(__file__).parent.glob("*.ipynb")):
         notebook, began = nbformat.read(path, as_version=4), time.perf_counter()
         with tempfile.TemporaryDirectory() as folder:
-            NotebookClient(notebook, timeout=600, record_timing=False, coalesce_streams=True).execute(cwd=folder)
+            NotebookClient(notebook, timeout=600, record_timing=False, coalesce_streams=True).execute(
+                cwd=folder
+            )
         for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
             if output.get("name") == "stderr":
                 sys.exit(f"{path.name} warned:\n{output.text}")

@@ -204,4 +204,6 @@ def sample(x: Any, missing: Missing) -> np.ndarray:
         )
     if len(values) < 5:
         raise ValueError(f"The sample has {len(values)} points, and a density needs at least 5.")
+    if (distinct := len(np.unique(values))) < min(12, len(values) / 4):
+        raise ValueError(f"The sample takes only {distinct} values, so it is discrete and has no density.")
     return values

@@ -148,10 +148,19 @@ class Regression:
             sd = np.sqrt((nodes - loc[:, None]) ** 2 @ weights) * (old_sd > 0)
             moved = np.abs(loc - old_loc)
             if np.all((sd >= 0.55 * steps * old_sd) & (sd <= 1.3 * old_sd) & (moved <= old_sd)):
-                return [Normal(*pair) for pair in zip(loc, sd, strict=True)], float(evidence)
+                found = [Normal(*pair) for pair in zip(loc, sd, strict=True)]
+                break
             # A peak at the grid's edge widens the grid, and one inside it narrows it.
             sd = np.where(moved > 4 * old_sd, 2 * old_sd, np.maximum(sd, 0.3 * steps * old_sd))
             found = [Normal(*pair) for pair in zip(loc, np.minimum(sd, 3), strict=True)]
+        for gram, count, level in zip(
+            grams, self.counts, np.cumsum([x.loc for x in found[1:]]), strict=False
+        ):
+            if gram.rr[0, -1, -1] * np.exp(-2 * level) > (1e11 * count if self.noise else 1e14):
+                raise ValueError(
+                    "The data fit exactly, or their noise is too small beside the signal to compute with. "
+                    "Give a larger noise=, or add a little noise to them."
+                )
         return list(found), float(evidence)
 
     def freedom(self, grams: Sequence[Gram], found: Sequence[Normal]) -> float:

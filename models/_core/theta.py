@@ -46,13 +46,16 @@ def _effects_support_point(op: EffectsPrior, rv: Any, rng: Any, root: Any) -> An
 
 
 def effects_precision(covariates: np.ndarray, spread: float, weight: np.ndarray | None = None) -> np.ndarray:
-    """Cov(Z)/spread², the precision of the default prior. No change of units or of coding alters that prior."""
-    size = covariates.shape[1]
-    return (
-        np.cov(covariates.T, bias=True, aweights=weight).reshape(size, size) / spread**2
-        if size
-        else np.eye(0)
-    )
+    """Cov(Z)/spread², the precision of the default prior, which no change of units or of coding alters.
+
+    Wild outliers are pulled in first. They would narrow the prior to where it overrules all the other rows.
+    """
+    if not (size := covariates.shape[1]):
+        return np.eye(0)
+    low, high = np.quantile(covariates, [0.05, 0.95], axis=0, method="nearest")
+    reach = np.where(high > low, 10 * (high - low), np.inf)
+    covariance = np.cov(np.clip(covariates, low - reach, high + reach).T, bias=True, aweights=weight)
+    return covariance.reshape(size, size) * (1 + 1e-12 * np.eye(size)) / spread**2
 
 
 def checked(dist: Any, size: int | None = None) -> Any:

@@ -27,6 +27,8 @@ MAX_CELLS = 4_096
 _SIZES = (16, 32, 64, 128, 256)
 # A small scale would shrink the baseline's trend, and θ with it. So the hyperprior leans towards undersmoothing.
 _SCALE, _LEVEL_SD, _EFFECT_SD = Normal(np.log(30), 1.25), 10.0, 4.0
+# A stratum with no events has only this prior to bound its level from below.
+_STRATUM_SD = 3.0
 
 
 @checks.checks_keywords
@@ -58,6 +60,11 @@ def plan(
     rows = checks.variables(data, ROW_VARIABLES, "cox")
     time, event, z, entry, weight, offset, _ = rows.values()
     labels, n_strata = list(data["covariate"].values), data.sizes.get("stratum", 1)
+    if n_strata > 10 and weight @ event < 3 * n_strata:
+        raise ValueError(
+            f"{n_strata} strata have only {weight @ event:g} events. A baseline for each would bias θ, as in matched "
+            "pairs. Merge strata, or use cox.efficient_gaussian(data), whose partial likelihood needs no baselines."
+        )
     processes, weights = nuisance.components(prior, DEFAULT_PRIOR, len(time))
     theta_prior, learned = theta.checked(theta_prior, len(labels)), processes[0].scale == "learn"
     cells = checks.count(
@@ -76,7 +83,9 @@ def plan(
     default = theta.effects_precision(z, _EFFECT_SD, weight)
 
     def fit(process: Process) -> tuple[Part, np.ndarray]:
-        hyper = nuisance.hyperprior(process, _SCALE, Normal(crude, _LEVEL_SD))
+        hyper = nuisance.hyperprior(
+            process, _SCALE, Normal(crude, _LEVEL_SD if n_strata == 1 else _STRATUM_SD)
+        )
         curvature = Curvature(layout, (crude if hyper.level else 0.0) - log_span)
         index = grid.cell_index(clock, edges)
         mode, basis, frame = _fit(process, hyper, curvature, index, n_strata, default, theta_prior, labels)

@@ -123,6 +123,14 @@ def test_intervals_and_simultaneous_bands_cover_under_a_sharply_changing_hazard(
         assert_covers(column)
 
 
+def test_a_wild_outlier_does_not_let_the_prior_overrule_the_data():
+    trial = dataset("gbsg")
+    trial.loc[0, "pgr"] = 1_000_000
+    data = cox.data(trial, "rfstime", "status", ["pgr", "nodes"])
+    gaussian = cox.efficient_gaussian(data)
+    assert np.abs((summary(fit(cox.model(data)))[0] - gaussian.mean) / gaussian.sd).max() < 0.4
+
+
 def test_four_early_events_and_one_last_time():
     df = pd.DataFrame({"t": [1, 2, 3, 5] + [100] * 60, "d": [1] * 4 + [0] * 60, "x": np.arange(64) % 2})
     idata = fit(cox.model(cox.data(df, "t", "d", ["x"])))

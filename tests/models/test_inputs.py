@@ -125,6 +125,12 @@ def test_remedies_work():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
+        (
+            lambda: cox.model(cox.data(CLEAN.assign(pair=CLEAN.index // 2), **COLUMNS, strata="pair")),
+            "matched",
+        ),
+        (lambda: symmetry.model(symmetry.data(T, np.cos(2 * np.pi * T))), "fit exactly"),
+        (lambda: density.data(np.arange(100) % 5), "only 5 values"),
         (lambda: density.data([3.0] * 20), "constant: all 20 values equal 3"),
         (lambda: symmetric_density.data([3.0] * 20), "constant"),
         (lambda: density.data(T, support=(0, 0.5)), "outside the support 0 to 0.5 in rows 0, 4"),
