@@ -1,5 +1,6 @@
 """From a user's data frame to checked columns and a matrix of covariates, at fitting and at prediction."""
 
+import unicodedata
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -42,14 +43,20 @@ def labels(values: pd.Series) -> pd.Categorical:
     coded = pd.Categorical(values).remove_unused_categories()
     text = [f"{level:.15g}" if isinstance(level, float) else str(level) for level in coded.categories]
     levels = list(dict.fromkeys(level for level in text if level.strip()))
-    twins = pd.Index([level.strip() for level in levels]).duplicated(keep=False)
+    twins = pd.Index([_plain(level) for level in levels]).duplicated(keep=False)
     if twins.any():
         shown = checks.listed(repr(level) for level, twin in zip(levels, twins, strict=True) if twin)
         raise ValueError(
-            f"Column {values.name!r} has labels that differ only by spaces: {shown}. Strip them."
+            f"Column {values.name!r} has labels that differ only by spaces, case or encoding: {shown}. Make them equal."
         )
     codes = np.append(pd.Index(levels, dtype=object).get_indexer(text), -1)[coded.codes]
     return pd.Categorical.from_codes(codes, pd.Index(levels, dtype=object))
+
+
+def _plain(label: str) -> str:
+    """A label without what typing varies. Case counts in labels as short as the genotypes Aa and aa."""
+    text = " ".join(unicodedata.normalize("NFKC", label).split())
+    return text.casefold() if len(text) > 2 else text
 
 
 def recode(values: pd.Categorical, levels: Sequence[str], what: str) -> pd.Categorical:

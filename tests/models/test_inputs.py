@@ -81,6 +81,7 @@ def with_cell(column, value):
         (with_cell("karno", "<0.1"), {}, "looks numeric"),
         (CLEAN.assign(karno=CLEAN["karno"].astype(str) + " "), {}, "looks numeric"),
         (CLEAN.assign(time=CLEAN["time"].astype(str)), {}, "'time' is text that looks numeric"),
+        (with_cell("celltype", "Large"), {}, "'Large', 'large'"),
         (with_cell("celltype", "large "), {}, "differ only by spaces"),
         (with_cell("karno", np.nan), {}, "'karno' is missing or infinite in rows 5.*missing='drop'"),
         (with_cell("time", np.inf), {}, "'time' is missing or infinite in rows 5"),
