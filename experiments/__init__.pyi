@@ -1,6 +1,7 @@
 from .comparison import compare as compare
 from .diagnosis import conditions as conditions
 from .health import SamplingWarning as SamplingWarning
+from .mixtures import mixture_weights as mixture_weights
 from .plots.bvm import plot_bvm as plot_bvm
 from .plots.calibration import plot_calibration as plot_calibration
 from .plots.conditions import plot_conditions as plot_conditions

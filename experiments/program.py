@@ -168,7 +168,7 @@ class Program:
         offsets = np.cumsum([0, *(value.size for value in point)])
         rows = [(8 * offset, *value.shape) for offset, value in zip(offsets, point, strict=False)]
         rows += [(array.ctypes.data, *array.shape) for array in arrays]
-        lengths, flat = self.outputs(*point, *arrays)
+        lengths, flat = self.outputs.vm.jit_fn(*point, *arrays)
         shapes = [tuple(map(int, shape)) for shape in np.split(lengths[1:], np.cumsum(self.ndims)[:-1])]
         compiled = CompiledPyMCModel(
             compiled_logp_func=self.density_entry,

@@ -1,5 +1,6 @@
 """NUTS through nutpie, tuned to the whitened models of the zoo."""
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,15 @@ from pymc.backends.arviz import find_constants, find_observations
 from bvmzoo.experiments import pointwise
 from bvmzoo.experiments.chains import MAX_VALUES, checked_settings, labelled, run_chains
 from bvmzoo.experiments.health import warn_if_unhealthy
-from bvmzoo.experiments.program import Graph, Program
+from bvmzoo.experiments.program import Graph
 from bvmzoo.models._core import checks
 from bvmzoo.models._core.observed import Observed
 from bvmzoo.models._core.plan import Plan, changed_data
 from bvmzoo.models._core.reduction import set_values
 from bvmzoo.models._core.whitened import Whitened
 
-_templates: dict[tuple, tuple[pm.Model, Graph, Program]] = {}
+# Each thread keeps its own model for each structure of plan, because a plan overwrites that model's data.
+_own = threading.local()
 
 
 @checks.checks_keywords
@@ -95,12 +97,13 @@ def sample_plan(
     seed: Any = None,
 ) -> xr.DataTree:
     """The draws that `sample(plan.build())` gives, with no new graph, no checks and no copy of the data."""
-    if (template := _templates.get(plan.structure or ())) is None:
+    templates = vars(_own).setdefault("templates", {})
+    if (template := templates.get(plan.structure or ())) is None:
         model = plan.build()
         graph = Graph.of(model)
         template = model, graph, graph.program()
         if plan.structure is not None:
-            _templates[plan.structure] = template
+            templates[plan.structure] = template
     model = template[0]
     set_values({model[name]: array for name, array in plan.containers().items()})
     for dim, labels in plan.coords.items():

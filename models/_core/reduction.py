@@ -1,6 +1,7 @@
 """Sorted copies and sufficient statistics, derived from a model's data and never left behind by them."""
 
 import hashlib
+import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,6 +17,7 @@ from bvmzoo.models._core.packing import pack, unpack
 Reducer = Callable[..., Sequence[np.ndarray]]
 
 _recent: OrderedDict[tuple, Sequence[np.ndarray]] = OrderedDict()
+_lock = threading.Lock()
 _live: weakref.WeakSet["_Derivation"] = weakref.WeakSet()
 
 
@@ -27,11 +29,15 @@ def digest(array: np.ndarray) -> str:
 def reduced(reducer: Reducer, *arrays: np.ndarray) -> Sequence[np.ndarray]:
     """`reducer(*arrays)`, remembered for the last two data sets, because PyMC builds a density many times."""
     key = (reducer, *map(digest, arrays))
-    if key not in _recent:
-        _recent[key] = [np.asarray(result, order="C") for result in reducer(*arrays)]
-        if len(_recent) > 2:
-            _recent.popitem(last=False)
-    return _recent[key]
+    with _lock:
+        results = _recent.get(key)
+    if results is None:
+        results = [np.asarray(result, order="C") for result in reducer(*arrays)]
+        with _lock:
+            _recent[key] = results
+            if len(_recent) > 2:
+                _recent.popitem(last=False)
+    return results
 
 
 class Watched(TensorSharedVariable):
@@ -65,11 +71,13 @@ class _Derivation:
         # A compiled function keeps its shared variables, and through them this record.
         self.container.tag.derivation = self
         self.invalid = [(value.shape, None if value.dtype.kind == "f" else value) for value in values]
-        _live.add(self)
+        with _lock:
+            _live.add(self)
 
     def __setstate__(self, state: dict) -> None:
         self.__dict__.update(state)
-        _live.add(self)
+        with _lock:
+            _live.add(self)
 
     def compute(self) -> Sequence[np.ndarray]:
         return reduced(
@@ -89,7 +97,9 @@ class _Derivation:
 
 def _refresh(changed: Iterable[Watched]) -> None:
     containers = {id(variable.container) for variable in changed}
-    for derivation in list(_live):
+    with _lock:
+        derivations = list(_live)
+    for derivation in derivations:
         if any(id(getattr(variable, "container", None)) in containers for variable in derivation.inputs):
             derivation.refresh()
 

@@ -1,6 +1,7 @@
 """`sample`: seeds, reuse of compiled programs, changed models, and agreement with `pm.sample`."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pymc as pm
@@ -9,6 +10,7 @@ import xarray as xr
 from support import assert_matches, assert_probability, fit
 
 from bvmzoo.experiments import SamplingWarning, program, sample
+from bvmzoo.experiments.sampling import sample_plan
 from bvmzoo.models import ExactPosterior, cox, symmetry
 
 
@@ -40,6 +42,16 @@ def test_a_second_fit_compiles_nothing_and_has_its_own_labels_and_mode(monkeypat
     theta = idata["posterior"]["theta"]
     assert theta["covariate"].values.tolist() == ["x", "y", "z"]
     assert (np.abs(theta - gaussian.mean) < 6 * gaussian.sd).all()
+
+
+def test_threads_do_not_mix_their_plans():
+    plans = [cox.plan(trial(theta)) for theta in np.linspace(-1, 1, 6)]
+
+    def draws(plan):
+        return sample_plan(plan, draws=200, chains=1, seed=1)["posterior"]["theta"].values
+
+    with ThreadPoolExecutor(3) as pool:
+        np.testing.assert_array_equal(list(pool.map(draws, plans)), list(map(draws, plans)))
 
 
 def test_a_term_that_the_user_adds_is_honoured():

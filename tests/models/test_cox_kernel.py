@@ -3,10 +3,11 @@
 import numba
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph import ancestors
-from support import reference
+from support import density, jittered, reference
 
 from bvmzoo.models import cox
 from bvmzoo.models._core import vector
@@ -94,6 +95,16 @@ def test_the_kernel_is_in_the_density_and_the_rows_are_not():
     variables = list(ancestors([rewrite_pregrad(model.logp())]))
     assert any("cox_log_likelihood" in str(x.owner.op) for x in variables if x.owner)
     assert model["covariates"] not in variables
+
+
+def test_setting_every_container_gives_the_density_of_the_new_rows():
+    truth = cox.truth(theta=[0.5, -0.5])
+    model, new = cox.model(cox.simulate(truth, 100, seed=1)), cox.simulate(truth, 37, seed=2)
+    point, compiled_before = jittered(model), density(model)
+    pm.set_data({name.replace("time", "time_data"): new[name].values for name in ROW_VARIABLES}, model=model)
+    np.testing.assert_allclose(
+        compiled_before(point), density(model, fused=False)(point), rtol=1e-9, atol=1e-9
+    )
 
 
 def test_vectorised_functions_match_numpy_and_overflow_to_infinity():

@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.signal import find_peaks
 from support import assert_covers, assert_matches, assert_probability, fit
 
-from bvmzoo.experiments import calibration, coverage, rates
+from bvmzoo.experiments import calibration, coverage, mixture_weights, rates
 from bvmzoo.models import dataset, density, partially_linear, symmetric_density, white_noise
 from bvmzoo.priors import Mixture, RLProcess
 
@@ -40,9 +40,8 @@ def test_white_noise_mixture_weights_have_their_closed_form():
     logs = stats.norm.logpdf(data["x"].values, 0, sd).sum(axis=1) + np.log([1, 2, 3])
     weights = np.exp(logs - logs.max()) / np.exp(logs - logs.max()).sum()
     np.testing.assert_allclose(white_noise.exact_posterior(data, prior).weights, weights, rtol=1e-6)
-    component = fit(white_noise.model(data, prior))["posterior"]["component"].values
-    for index, weight in enumerate(weights):
-        assert_probability(component == index, weight)
+    found = mixture_weights(fit(white_noise.model(data, prior)))
+    assert (np.abs(found["weight"] - weights) < 4 * found["weight_se"]).all()
 
 
 def test_a_real_signal_is_fitted_in_its_own_units():

@@ -1,0 +1,23 @@
+"""The posterior weights of a mixture prior's components."""
+
+import numpy as np
+import xarray as xr
+
+from bvmzoo.models._core import fits
+from bvmzoo.models._core.table import Table
+
+
+def mixture_weights(idata: xr.DataTree) -> Table:
+    """Each component's `alpha`, its posterior `weight`, and that weight's Monte Carlo error `weight_se`."""
+    from arviz_stats.base import array_stats
+
+    parts, chains = fits.picked(idata), idata["posterior"].sizes["chain"]
+    chosen = [own.reshape(chains, -1).astype(float) for *_, own in parts]
+    columns = {
+        "alpha": [process.alpha for process, *_ in parts],
+        "weight": [own.mean() for own in chosen],
+        "weight_se": [float(array_stats.mcse(own, method="mean")) if np.ptp(own) else 0.0 for own in chosen],
+    }
+    return Table(
+        {name: ("component", values) for name, values in columns.items()}, {"component": range(len(parts))}
+    )
