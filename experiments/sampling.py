@@ -104,13 +104,19 @@ def sample_plan(
         template = model, graph, graph.program()
         if plan.structure is not None:
             templates[plan.structure] = template
-    model = template[0]
+    model, graph, program = template
     set_values({model[name]: array for name, array in plan.containers().items()})
     for dim, labels in plan.coords.items():
         model.dim_lengths[dim].set_value(labels if isinstance(labels, int) else len(labels))
     coords = {dim: labels for dim, labels in plan.coords.items() if not isinstance(labels, int)}
     groups, attrs = run_chains(
-        *template, coords, checked_settings(draws, tune, chains, seed, None, tuned=True), cores, False
+        model,
+        graph,
+        program,
+        coords,
+        checked_settings(draws, tune, chains, seed, None, tuned=True),
+        cores,
+        False,
     )
     small = {name: x for name, x in plan.arrays.items() if plan.dims.get(name, ("recipe",)) == ("recipe",)}
     groups["constant_data"] = labelled(small, plan.dims, coords)
