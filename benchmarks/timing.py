@@ -1,10 +1,10 @@
 """Clocks and checks that the benchmarks share."""
 
 import json
-import resource
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -72,7 +72,8 @@ def in_new_process(*job):
 
 
 def peak_gigabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    """This process's peak memory, on Linux. `getrusage` would count that of its parent too."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 2**20
 
 
 def print_table(header, rows):

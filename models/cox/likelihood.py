@@ -70,7 +70,7 @@ class Survival(Observed):
         entry, exit_, width = rounding.read(value, event, h.given["entry"], pt)
         log_hazard = h.eta + h.log_rate[h.first + cell_of(h.edges, exit_ + width / 2, pt)]
         span = pt.where(width > 0, width, pt.diff(h.edges)[0])
-        struck = pt.where(width > 0, pt.log1mexp(-pt.exp(log_hazard) * span) - pt.log(span), log_hazard)
+        struck = pt.where(width > 0, pt.log(-pt.expm1(-pt.exp(log_hazard) * span) / span), log_hazard)
         rows = pt.where(event > 0, struck, 0) - pt.exp(h.eta) * (h.cumulative(exit_) - h.cumulative(entry))
         return pt.where(value >= h.given["entry"], h.given["weight"] * rows, -np.inf)
 

@@ -1,15 +1,18 @@
 """How far the posterior lies from the true density, and how far the theory says it should."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy.special import softmax
 
+from bvmzoo.models._core import cells, fits
 from bvmzoo.models._core.bounds import theory_bounds
 from bvmzoo.models.density.prediction import log_density
 from bvmzoo.models.density.truths import Truth
-from bvmzoo.priors import Prior
+from bvmzoo.priors import Prior, RLProcess
 
 
 def distances(
@@ -22,27 +25,41 @@ def distances(
 ) -> xr.Dataset:
     """Posterior draws of the distances to the true density: `l2`, `hellinger` (‖√p − √p₀‖₂) and `sup`.
 
+    The terms of a fixed prior past the last fitted one are drawn from that prior, as the data hardly touch them.
+
     Args:
         data: From `simulate`.
         truth: The truth behind the data.
         prior: Not used: the fit records it.
         fit: A fit of `model(data, prior)`. This model has no exact posterior, so it is needed.
         draws: Not used: every draw of the fit is.
-        seed: Not used.
+        seed: For those terms.
     """
     if fit is None:
         raise ValueError(
             "The density model has no exact posterior. Pass fit=sample(density.model(data, prior))."
         )
-    edges = data["edges"].values
-    widths, true = np.diff(edges), truth.density((edges[1:] + edges[:-1]) / 2)
-    p = log_density(fit, edges)[1].T / widths
+    w, rng = log_density(fit, data["edges"].values)[0](cells.MIDDLES), np.random.default_rng(seed)
+    for process, size, own in fits.picked(fit):
+        if isinstance(process, RLProcess) and process.scale != "learn" and process.n_terms is None:
+            w[:, own] += _tail(process, size) @ rng.standard_normal((cells.COUNT, own.sum()))
+    p, true = softmax(w, axis=0).T * cells.COUNT, truth.density(cells.MIDDLES)
     found = {
-        "l2": np.sqrt((p - true) ** 2 @ widths),
-        "hellinger": np.sqrt((np.sqrt(p) - np.sqrt(true)) ** 2 @ widths),
+        "l2": np.sqrt(np.mean((p - true) ** 2, axis=1)),
+        "hellinger": np.sqrt(np.mean((np.sqrt(p) - np.sqrt(true)) ** 2, axis=1)),
         "sup": np.abs(p - true).max(axis=1),
     }
     return xr.Dataset({name: ("draw", values) for name, values in found.items()})
+
+
+@lru_cache(maxsize=4)
+def _tail(process: RLProcess, size: int) -> np.ndarray:
+    """A square root of the covariance of the process less its first terms."""
+    kept = cells.basis(process, size) * (process.fixed_scale * process.sd(size))
+    values, vectors = np.linalg.eigh(
+        process.covariance(cells.MIDDLES[:, None], cells.MIDDLES) - kept @ kept.T
+    )
+    return vectors * np.sqrt(np.maximum(values, 0))
 
 
 def rate_bounds(truth: Truth, prior: Prior | None, n: Sequence[int]) -> xr.Dataset:

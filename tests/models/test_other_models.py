@@ -119,7 +119,7 @@ def test_density_exponent_under_brownian_motion():
         radii.append(
             np.mean(
                 [
-                    np.log(density.distances(x, truth, fit=y)["hellinger"].median())
+                    np.log(density.distances(x, truth, fit=y, seed=1)["hellinger"].median())
                     for x, y in zip(samples, fits, strict=True)
                 ]
             )
