@@ -29,6 +29,6 @@ plugins:
         python:
           paths: [build/typed]
           options:
-            docstring_options: {warn_missing_types: false, returns_multiple_items: false}
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false, returns_multiple_items: false}
             show_root_heading: true
             show_source: false

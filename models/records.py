@@ -38,7 +38,7 @@ class _Table:
             "2.5%": self.quantile(0.025),
             "97.5%": self.quantile(0.975),
         }
-        index = self.mean.to_index() if self.mean.ndim else ["theta"]
+        index = self.mean.indexes["covariate"] if self.mean.ndim else ["theta"]
         return pd.DataFrame({name: np.ravel(column) for name, column in columns.items()}, index=index)
 
     def __repr__(self) -> str:

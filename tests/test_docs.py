@@ -6,6 +6,9 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+from bvmzoo import experiments, priors
+from bvmzoo.models import contract
+
 ROOT = Path(__file__).parents[1]
 EXAMPLES = {
     page.name: blocks
@@ -22,3 +25,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
         exec(compile(block, page, "exec"), names)
     plt.close("all")
     assert len(names) > 2  # More than the built-ins and one import.
+
+
+def test_the_api_page_lists_every_export():
+    listed = set(re.findall(r"::: (\S+)", (ROOT / "docs" / "api.md").read_text("utf-8")))
+    exports = {f"{package.__name__}.{name}" for package in (priors, experiments) for name in package.__all__}
+    assert exports | {f"bvmzoo.models.{name}" for name in contract.names()} <= listed

@@ -155,6 +155,7 @@ def test_insulation_saves_gas_at_a_given_temperature():
     exact, idata = partially_linear.exact_posterior(data), fit(partially_linear.model(data))
     assert abs(exact.mean.sel(covariate="Insul[T.Before]") - least_squares[0]) < 0.5 * exact.sd
     assert_matches(idata, exact)
+    assert "Insul[T.Before]" in repr(exact)
     before, after = (
         partially_linear.predict(idata, 5, at={"Insul[T.Before]": value})["mean"].item() for value in (1, 0)
     )
