@@ -110,10 +110,14 @@ class Curve:
             for k in (2, 2 * highest)
         )
 
+    @cached_property
+    def n_phases(self) -> int:
+        """The number of distinct points of the cycle that the times fall on."""
+        return len(np.unique(np.round(self.phase(0) % 1, 9) % 1))
+
     def resolution(self) -> int:
         """The highest frequency that the distinct phases can tell from the lower ones."""
-        distinct = np.unique(np.round(self.phase(0)[:100_000] % 1, 9) % 1)
-        return max((len(distinct) - 1) // 2, 1)
+        return max((self.n_phases - 1) // 2, 1)
 
 
 class StretchedCurve(Curve):

@@ -54,7 +54,7 @@ def curve(data: xr.Dataset, name: str, model: str, *, moves: bool = True) -> Cur
 def refuse_flat(curves: list[Curve], known_noise: bool, unidentified: str) -> None:
     """Refuse curves that miss the cycle, or in which no frequency rises above the noise at the 1% level."""
     for x in curves:
-        if len(np.unique(np.round(x.phase(0)[:100_000] % 1, 9) % 1)) < 3:
+        if x.n_phases < 3:
             raise ValueError(
                 f"The times fall on fewer than 3 points of the period {x.period:g}, so {unidentified} is not "
                 "identified. Pass period= in the units of t."

@@ -179,6 +179,13 @@ def test_doubling_the_terms_of_an_infinite_prior_changes_nothing():
     assert abs(usual.mean - more.mean) < 0.02 * more.sd
 
 
+def test_a_long_record_sorted_by_phase_is_accepted():
+    month = np.repeat(np.arange(12), 60_000)
+    y = np.cos(2 * np.pi * (month - 1) / 12) + np.random.default_rng(0).normal(size=len(month))
+    gaussian = symmetry.efficient_gaussian(symmetry.data(month, y, period=12))
+    assert abs(gaussian.mean - 1) < 4 * gaussian.sd
+
+
 def test_symmetry_regions():
     assert symmetry.in_proved_region(10, 2)
     assert not symmetry.in_proved_region(1.7, 2)
