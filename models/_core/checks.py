@@ -104,6 +104,11 @@ def label(values: Any, default: str) -> str:
     return default if name in (None, "") else str(name)
 
 
+def is_constant(values: np.ndarray) -> bool:
+    """Whether the values differ by no more than rounding error."""
+    return bool(np.ptp(values) <= 1e-13 * np.abs(values).max())
+
+
 def is_text(column: pd.Series) -> bool:
     """Whether a column that is not categorical holds text."""
     return types.infer_dtype(column) in {"string", "mixed", "mixed-integer", "bytes"}
@@ -198,7 +203,7 @@ def points(values: Any, name: str, within: tuple[float, float] | None = None) ->
 def sample(x: Any, missing: Missing) -> np.ndarray:
     """A sample that a density can be fitted to."""
     values = columns({"x": x}, missing)["x"]
-    if np.ptp(values) <= 1e-13 * np.abs(values).max():
+    if is_constant(values):
         raise ValueError(
             f"The sample is constant: all {len(values)} values equal {values[0]:g}, so it has no density."
         )

@@ -40,7 +40,7 @@ def checked(
         )
     if len(columns["t"]) < MIN_POINTS:
         raise ValueError(f"{name} has {len(columns['t'])} points, and a curve needs at least {MIN_POINTS}.")
-    if np.ptp(columns[name]) <= 1e-13 * np.abs(columns[name]).max():
+    if checks.is_constant(columns[name]):
         raise ValueError(f"{name} is flat, so {unidentified} is not identified.")
     return variables(name, columns["t"], columns[name], sd, (checks.label(t, "t"), checks.label(y, "y")))
 

@@ -48,7 +48,7 @@ def data(
     response, x = (values[keep] for values in plain.values())
     if len(response) < len(labels) + 5:
         raise ValueError(f"{len(response)} rows are too few for {len(labels)} covariates and a smooth term.")
-    if np.ptp(response) <= 1e-13 * np.abs(response).max():
+    if checks.is_constant(response):
         raise ValueError(f"The response {y!r} is constant, so there is nothing to explain.")
     frames.refuse_collinear(np.column_stack([matrix, x]), [*labels, f"{smooth} (smooth)"])
     return assemble(response, matrix, x, labels, np.flatnonzero(keep), (str(smooth), str(y)))

@@ -33,7 +33,7 @@ def data(
     checks.refuse_rows(
         uneven, order[1:], "t is not evenly spaced", "This model needs regular samples with no gaps."
     )
-    if np.ptp(values) <= 1e-13 * np.abs(values).max():
+    if checks.is_constant(values):
         raise ValueError("y is constant, so there is no signal to estimate.")
     weights = coefficients(functions.values(functional or np.ones_like, times))
     if not weights.any():
