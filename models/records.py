@@ -13,10 +13,11 @@ from scipy.special import ndtri
 
 
 def _labelled(values: ArrayLike, labels: Sequence[str] | None, *extra: str) -> xr.DataArray:
-    """One row per component of θ. Without labels θ is a scalar, and that axis is dropped."""
-    array = np.asarray(values, dtype=float)
-    if labels is None:
-        return xr.DataArray(array.reshape([-1] * len(extra)), dims=extra, name="theta")
+    """One row per component of θ. Without labels θ is a scalar if it has one row, and that axis is dropped."""
+    array = np.array(values, dtype=float, ndmin=1 + len(extra))
+    if labels is None and len(array) == 1:
+        return xr.DataArray(array[0], dims=extra, name="theta")
+    labels = [str(row) for row in range(len(array))] if labels is None else labels
     coords = {"covariate": np.asarray(labels, dtype=str)}
     return xr.DataArray(array, dims=("covariate", *extra), coords=coords, name="theta")
 
@@ -76,8 +77,12 @@ class Gaussian(_Table):
         labels: Sequence[str] | None = None,
         period: float | None = None,
     ) -> Self:
-        """Build the record from plain numbers. `labels` name the components of a vector θ."""
-        matrix = np.atleast_2d(np.asarray(covariance, dtype=float))
+        """Build the record from plain numbers. `labels` name the components of a vector θ, by default 0, 1, ..."""
+        matrix, size = np.atleast_2d(np.asarray(covariance, dtype=float)), np.size(mean)
+        if matrix.shape != (size, size) or (labels is not None and len(labels) != size):
+            raise ValueError(
+                f"A mean of {size} components needs a {size} × {size} covariance, and {size} labels if any."
+            )
         return cls(_labelled(mean, labels), _labelled(np.sqrt(np.diag(matrix)), labels), matrix, form, period)
 
     def quantile(self, q: float) -> xr.DataArray:

@@ -1,6 +1,10 @@
 """What the tests of the models share."""
 
 import json
+import os
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import arviz as az
@@ -11,6 +15,7 @@ from pymc.pytensorf import rewrite_pregrad
 from bvmzoo.experiments import sample
 
 REFERENCE = Path(__file__).parent / "reference"
+STORED = Path(__file__).parent / "stored"
 INTERPRETED = pytensor.Mode("py", "fast_compile")
 
 
@@ -66,3 +71,19 @@ def assert_standard_normal(scores):
 def assert_covers(hits, level=0.95):
     """The share of hits is within 3 binomial errors of the level."""
     assert abs(np.mean(hits) - level) <= 3 * np.sqrt(level * (1 - level) / len(hits))
+
+
+def run_python(script, *, cwd, memory=None, **environment):
+    """Run a script in a new process and return what it prints. `memory` caps its address space, in bytes."""
+    cap = f"import resource; resource.setrlimit(resource.RLIMIT_AS, ({memory},) * 2)\n" if memory else ""
+    command = [sys.executable, "-c", cap + textwrap.dedent(script)]
+    run = subprocess.run(
+        command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True, timeout=600
+    )
+    assert run.returncode == 0, run.stderr[-3000:]
+    return run.stdout
+
+
+def within(value, expected, *, errors, error):
+    """Whether a value lies within so many standard errors of what is expected, on either side."""
+    return bool(np.all(np.abs(np.asarray(value) - expected) < errors * np.asarray(error)))

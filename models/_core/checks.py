@@ -12,7 +12,11 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from bvmzoo.models._core import arrays
+
 MAX_ROWS = 20_000_000
+MAX_COVARIATES = 1_000
+MAX_CELLS = 400_000_000
 Missing = Literal["raise", "drop"]
 
 _LOOKS_NUMERIC = r"\s*[<>≤≥=~$€£(]*\s*[-+−]?[\d.,'\s\u00a0\u202f]*\d[.,]?([eE][-+]?\d+)?\s*[%$€£)]?\s*"
@@ -64,6 +68,12 @@ def at_most(count: int, limit: int, what: str) -> None:
         raise ValueError(f"{count:,} {what} are too many: the limit is {limit:,}.")
 
 
+def covariates_fit(covariates: int, *, rows: int) -> None:
+    """Refuse a matrix of covariates that is past the limits, before it is made."""
+    at_most(covariates, MAX_COVARIATES, "covariates")
+    at_most(covariates * rows, MAX_CELLS, "cells (rows × covariates)")
+
+
 def count(value: Any, name: str, limit: float = MAX_ROWS) -> int:
     """A whole number from 1 to the limit."""
     if not (isinstance(value, int | float | np.number) and 1 <= value <= limit and value == int(value)):
@@ -82,6 +92,7 @@ def variables(data: Any, names: Iterable[str], model: str) -> dict[str, np.ndarr
 
 def positive(value: Any, name: str) -> float:
     """A finite number above zero. A duration is taken in days."""
+    arrays.refuse_unit(arrays.unit(value), name)
     if isinstance(value, timedelta | np.timedelta64):
         value = pd.Timedelta(value) / pd.Timedelta(days=1)
     if not (isinstance(value, int | float | np.number) and np.isfinite(value) and value > 0):
@@ -91,6 +102,8 @@ def positive(value: Any, name: str) -> float:
 
 def series(values: Any, name: str) -> pd.Series:
     """Any one-dimensional container as a pandas Series."""
+    arrays.refuse_unit(arrays.unit(values), name)
+    values = arrays.unmasked(values)
     if hasattr(values, "to_pandas"):
         values = values.to_pandas()
     if np.ndim(values) > 1:
@@ -172,7 +185,8 @@ def complete_rows(gaps: Mapping[str, np.ndarray], index: pd.Index, missing: Miss
 
 def columns(values: Mapping[str, Any], missing: Missing | None = None) -> dict[str, np.ndarray]:
     """Arrays of one length as finite floats. Rows are paired by position."""
-    for value in values.values():
+    for name, value in values.items():
+        arrays.refuse_unit(arrays.unit(value), name)
         at_most(len(value) if np.ndim(value) else 1, MAX_ROWS, "rows")
     raw = {name: series(value, name) for name, value in values.items()}
     if len({len(column) for column in raw.values()}) > 1:
@@ -191,24 +205,10 @@ def points(values: Any, name: str, within: tuple[float, float] | None = None) ->
         raise ValueError(f"{name} must hold at least one number, and none that is missing or infinite.")
     if within is not None:
         low, high = within
-        outside = np.abs(array - np.clip(array, low, high)) > 1e-9 * (high - low)
+        outside = np.abs(array - np.clip(array, low, high)) > 1e-7 * (high - low)  # As float32 rounds.
         if outside.any():
             raise ValueError(
                 f"{name} = {listed(f'{value:g}' for value in array[outside])} lies outside the range of the "
                 f"data, {low:g} to {high:g}. The fit says nothing there."
             )
     return array
-
-
-def sample(x: Any, missing: Missing) -> np.ndarray:
-    """A sample that a density can be fitted to."""
-    values = columns({"x": x}, missing)["x"]
-    if is_constant(values):
-        raise ValueError(
-            f"The sample is constant: all {len(values)} values equal {values[0]:g}, so it has no density."
-        )
-    if len(values) < 5:
-        raise ValueError(f"The sample has {len(values)} points, and a density needs at least 5.")
-    if (distinct := len(np.unique(values))) < min(12, len(values) / 4):
-        raise ValueError(f"The sample takes only {distinct} values, so it is discrete and has no density.")
-    return values

@@ -9,7 +9,8 @@ import xarray as xr
 
 from bvmzoo.priors import Process, from_dict
 
-FORMAT_VERSION = 1
+# Format 2 adds variables that 0.1.0 would pass over, and changes none.
+FORMAT_VERSION = 2
 
 
 def recipe(idata: xr.DataTree, model: str | None = None) -> dict[str, Any]:
@@ -31,22 +32,38 @@ def recipe(idata: xr.DataTree, model: str | None = None) -> dict[str, Any]:
     return found
 
 
+def migrate(idata: xr.DataTree) -> None:
+    """Add to a stored fit what its format lacks: format 1 has no event flags where ArviZ looks for them."""
+    constants = idata["constant_data"]
+    if recipe(idata)["model"] == "cox" and "time" not in constants:
+        constants["time"] = constants["event"]
+
+
 def constant(idata: xr.DataTree, name: str) -> np.ndarray:
     """The value of one of the model's data containers."""
     return np.asarray(idata["constant_data"].dataset[name])
 
 
+def has(idata: xr.DataTree, name: str) -> bool:
+    """Whether the model has that parameter, be it sampled or fixed by `pm.do`."""
+    return name in idata["posterior"] or name in idata["constant_data"].data_vars
+
+
 def draws(idata: xr.DataTree, name: str) -> np.ndarray:
-    """A posterior variable with its chains joined along the first axis."""
-    values = idata["posterior"][name].transpose("chain", "draw", ...).values
-    return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+    """A parameter's draws, with the chains joined along the first axis. One that `pm.do` fixed is repeated."""
+    posterior = idata["posterior"]
+    count = posterior.sizes["chain"] * posterior.sizes["draw"]
+    if name in posterior:
+        values = posterior[name].transpose("chain", "draw", ...).values
+        return values.reshape(count, *values.shape[2:])
+    if not has(idata, name):
+        raise ValueError(f"The fit has no draws of {name!r}. Keep that variable when you sample or select.")
+    return np.repeat(constant(idata, name)[None], count, axis=0)
 
 
 def level(idata: xr.DataTree) -> np.ndarray:
     """The draws of the level, which are 0 if the model has none."""
-    return (
-        draws(idata, "level") if "level" in idata["posterior"] else np.zeros(draws(idata, "coef").shape[:-1])
-    )
+    return draws(idata, "level") if has(idata, "level") else np.zeros(draws(idata, "coef").shape[:-1])
 
 
 def picked(idata: xr.DataTree) -> list[tuple[Process, int, np.ndarray]]:

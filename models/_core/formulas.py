@@ -1,91 +1,237 @@
-"""Formulas, through formulaic. A saved fit holds its formula as text, so only listed functions may run."""
+"""From a formula to a matrix. formulaic expands the terms and codes the factors, and evaluates nothing."""
 
 import ast
+import math
 import re
-from typing import Any
+import warnings
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bvmzoo.models._core import checks
+from bvmzoo.models._core import checks, expressions, quoting
 
-_NUMPY = [
-    "abs",
-    "clip",
-    "cos",
-    "exp",
-    "floor",
-    "log",
-    "log10",
-    "log1p",
-    "log2",
-    "maximum",
-    "minimum",
-    "sin",
-    "sqrt",
-]
-_FORMULAIC = ["C", "I", "bs", "cc", "center", "cr", "poly", "scale", "standardize", "Sum", "Treatment"]
-_CONTRASTS = ["SAS", "diff", "helmert", "poly", "sum", "treatment"]
-_FUNCTIONS = {
-    *_NUMPY,
-    *_FORMULAIC,
-    *(f"np.{name}" for name in _NUMPY),
-    *(f"contr.{name}" for name in _CONTRASTS),
-}
-_SYNTAX = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.Tuple, ast.Constant, ast.keyword)
-_OPERATORS = (ast.operator, ast.unaryop, ast.cmpop, ast.Load)
-_HINTS = {"strata": "Pass strata= instead.", "offset": "Pass offset= instead.", "factor": "Write C(column)."}
+_MOST_PRODUCTS = 200_000
 
 
-def _parse(formula: str) -> Any:
-    from formulaic import Formula, SimpleFormula
-    from formulaic.errors import FormulaicError
+class Factor(NamedTuple):
+    """One factor of a term: a column, or an expression in columns.
 
-    try:
-        # The intercept makes each factor drop its first level. The model's function absorbs it.
-        parsed = Formula(f"{formula.strip().removeprefix('~')} + 1")
-    except (FormulaicError, SyntaxError) as error:
-        raise ValueError(f"Cannot read the formula {formula!r}: {str(error).splitlines()[0]}") from None
-    if not isinstance(parsed, SimpleFormula):
-        raise ValueError(
-            f"Give only the right-hand side as the formula, such as 'age + C(grade)', not {formula!r}."
+    Attributes:
+        label: How it is shown in a covariate's name.
+        expression: Its syntax tree.
+    """
+
+    label: str
+    expression: ast.expr
+
+
+class Matrix(NamedTuple):
+    """A formula's covariates, their labels, and what was learned (knots, centres, levels) as plain JSON."""
+
+    values: np.ndarray
+    labels: list[str]
+    learned: Any
+
+
+class Formula:
+    """A right-hand side, parsed. `terms` are in the order typed, and each lists positions in `factors`."""
+
+    def __init__(self, text: str) -> None:
+        if not isinstance(text, str):
+            raise ValueError(f"formula must be text, such as 'age + C(grade)', not {type(text).__name__}.")
+        self.text = text
+        with self._explained("read"):
+            terms = [term.factors for term in _expand(text) if term != "1"]
+            found = list(dict.fromkeys(factor for term in terms for factor in term))
+            self.factors = list(map(_factor, found))
+        self.terms = [tuple(map(found.index, term)) for term in terms]
+
+    @contextmanager
+    def _explained(self, verb: str) -> Iterator[None]:
+        """Report the many kinds of error from parsers and transforms as one, which names the formula."""
+        from formulaic.errors import DataMismatchWarning
+
+        try:
+            with np.errstate(all="ignore"), warnings.catch_warnings():
+                warnings.simplefilter("error", DataMismatchWarning)
+                yield
+        except Exception as error:
+            cause = quoting.restore(str(error).partition("\n")[0])
+            raise ValueError(f"Cannot {verb} the formula {self.text!r}: {cause}") from error
+
+    def _uses(self, factors: Sequence[Factor]) -> list[tuple[str, bool]]:
+        with self._explained("read"):
+            return [use for factor in factors for use in expressions.uses(factor.expression)]
+
+    def columns(self) -> list[str]:
+        """The columns that it reads."""
+        if self.factors and not self._uses(self.factors):
+            raise ValueError(f"The formula {self.text!r} names no column.")
+        return list(dict.fromkeys(name for name, _ in self._uses(self.factors)))
+
+    def declared_labels(self) -> set[str]:
+        """The columns that it reads only as C(column), which declares their values to be labels."""
+        uses = self._uses(self.factors)
+        return {name for name, _ in uses} - {name for name, declared in uses if not declared}
+
+    def _absorbed(self, strata: Collection[str]) -> list[tuple[int, ...]]:
+        """The strata's own effects, where they interact with a covariate. Each stratum's baseline holds them."""
+        of_strata = {
+            position
+            for position, factor in enumerate(self.factors)
+            if (uses := self._uses([factor])) and all(name in strata for name, _ in uses)
+        }
+        interacting = [sorted(of_strata & set(term)) for term in self.terms if set(term) - of_strata]
+        return list(dict.fromkeys(subset for own in interacting for subset in _subsets(own) if subset))
+
+    def matrix(self, columns: Mapping[str, pd.Series], learned: Any, strata: Collection[str]) -> Matrix:
+        """The covariates, in the order typed and with no constant.
+
+        Args:
+            columns: The columns that it reads.
+            learned: That of the fitted rows' `Matrix`, or None if these are the fitted rows.
+            strata: The columns whose every value has a baseline of its own.
+        """
+        transforms, levels = _from_json(learned) if learned else ({}, {})
+        evaluator = expressions.Evaluator(columns, transforms, fitting=not learned)
+        n_rows, absorbed = len(next(iter(columns.values()))), self._absorbed(strata)
+        terms = [term for term in self.terms if tuple(sorted(term)) not in absorbed]
+        with self._explained("evaluate"):
+            values, widths = [], []
+            for factor in self.factors:
+                values.append(evaluator.value(factor.expression))
+                widths.append(_width(values[-1], factor.label))
+                checks.covariates_fit(sum(width.columns for width in widths) // 2, rows=n_rows)
+            checks.covariates_fit(_count_columns(terms, absorbed, widths), rows=n_rows)
+            matrix, labels = self._encode(values, terms, absorbed, levels, n_rows)
+        return Matrix(matrix, labels, _to_json([transforms, levels]))
+
+    def _encode(
+        self,
+        values: Sequence[Any],
+        terms: Sequence[tuple[int, ...]],
+        absorbed: Sequence[tuple[int, ...]],
+        levels: dict[str, list[Any]],
+        n_rows: int,
+    ) -> tuple[np.ndarray, list[str]]:
+        """The terms' columns and their labels. Each categorical factor's levels are added to `levels`."""
+        from formulaic import ModelSpec, SimpleFormula
+        from formulaic.parser import types
+
+        # formulaic sees only these keys, and looks their values up.
+        keys = [f"\0{position}\0" for position in range(len(values))]
+        label_of = {key: factor.label for key, factor in zip(keys, self.factors, strict=True)}
+
+        def term_of(term: tuple[int, ...]) -> Any:
+            return types.Term([types.Factor(keys[position], eval_method="lookup") for position in term])
+
+        # The constant makes each factor drop its first level. Main effects are coded before interactions.
+        constant = types.Term([types.Factor("1", eval_method="literal")])
+        spec = ModelSpec(
+            SimpleFormula([constant, *map(term_of, [*absorbed, *terms])], _ordering="degree"),
+            na_action="ignore",
+            output="numpy",
+            encoder_state={
+                key: (types.Factor.Kind.CATEGORICAL, {"categories": levels[label]})
+                for key, label in label_of.items()
+                if label in levels
+            },
         )
+        result = spec.get_model_matrix(
+            pd.DataFrame(index=range(n_rows)), context=dict(zip(keys, values, strict=True))
+        )
+        spec = result.model_spec
+        for key, (_, state) in spec.encoder_state.items():
+            if "categories" in state:
+                levels[label_of[key]] = state["categories"]
+        chosen = [index for term in terms for index in spec.term_indices[term_of(term)]]
+        labels = [re.sub("\0\\d+\0", lambda key: label_of[key[0]], spec.column_names[at]) for at in chosen]
+        return np.asarray(result, dtype=float)[:, chosen], labels
+
+
+def _expand(text: str) -> Any:
+    """formulaic's terms, with products and powers multiplied out."""
+    import formulaic
+    from formulaic.parser import DefaultFormulaParser
+
+    plain = quoting.hide(text).strip().removeprefix("~")
+    bare = re.sub(r"""(["']).*?\1""", "", plain)
+    if re.search(r"(?<![\w.)])\.(?![\w.])", bare):
+        raise ValueError("The dot of R is not read. Name the columns, or pass covariates=[...].")
+    try:
+        if _count_products(DefaultFormulaParser().get_ast(f"{plain} + 1")) > _MOST_PRODUCTS:
+            raise ValueError(f"It has too many terms: the limit is {checks.MAX_COVARIATES:,} covariates.")
+        parsed = formulaic.Formula(f"{plain} + 1", _ordering="none")
+    except SyntaxError as error:
+        for name in re.findall(r"([\w.]+)\(", bare):
+            expressions.function(name)
+        raise ValueError(f"{error.msg}. Put odd names in backticks, and write 'not' as ~.") from None
+    if not isinstance(parsed, formulaic.SimpleFormula):
+        raise ValueError("Give only the right-hand side, such as 'age + C(grade)'.")
     return parsed
 
 
-def _names(node: ast.AST) -> list[str]:
-    if isinstance(node, ast.Call):
-        if (function := ast.unparse(node.func)) not in _FUNCTIONS:
-            hint = _HINTS.get(function, f"Make a column of it, or use {', '.join(_FORMULAIC + _NUMPY)}.")
-            raise ValueError(f"A formula cannot call {function}(). {hint}")
-        return [name for child in (*node.args, *node.keywords) for name in _names(child)]
-    if isinstance(node, ast.Name):
-        return [node.id]
-    if isinstance(node, ast.Attribute) and ast.unparse(node) in _FUNCTIONS:
-        return []
-    if not isinstance(node, _SYNTAX + _OPERATORS):
-        raise ValueError(
-            f"A formula cannot hold {ast.unparse(node)!r}. If it is a column, put it in backticks."
+def _count_products(tree: Any) -> float:
+    """A bound on the number of products that formulaic forms as it expands the tree."""
+    counts = [_count_products(argument) for argument in getattr(tree, "args", ())]
+    match tree.operator.symbol if counts else None:
+        case ":":
+            return math.prod(counts)
+        case "*":
+            return math.prod(counts) + sum(counts)
+        case "**" | "^":
+            power = float(str(tree.args[1])) if str(tree.args[1]).isdecimal() else 1.0
+            return max(power, np.float_power(counts[0], power))
+    return max(sum(counts), 1.0)
+
+
+def _factor(factor: Any) -> Factor:
+    if factor.eval_method.value == "lookup":
+        return Factor(
+            quoting.name(factor.expr), ast.Name(quoting.hide(f"`{quoting.name(factor.expr)}`").strip())
         )
-    return [name for child in ast.iter_child_nodes(node) for name in _names(child)]
+    return Factor(quoting.restore(factor.expr), ast.parse(factor.expr, mode="eval").body)
 
 
-def columns(formula: str) -> list[str]:
-    """The columns that a formula reads."""
-    found = []
-    for factor in (factor for term in _parse(formula) for factor in term.factors):
-        if factor.eval_method.value == "lookup":
-            found.append(factor.expr)
-        elif factor.eval_method.value == "python":
-            found += re.findall(r"`([^`]*)`", factor.expr)
-            found += _names(ast.parse(re.sub(r"`[^`]*`", " 0 ", factor.expr).strip(), mode="eval").body)
-    return list(dict.fromkeys(found))
+class _Width(NamedTuple):
+    """The columns that a factor gives beside a constant, and whether it is categorical."""
+
+    columns: int
+    categorical: bool
 
 
-def is_factor(formula: str | None, name: str) -> bool:
-    """Whether the formula reads the column only as C(column), which declares its text to be labels."""
-    uses = re.findall(rf"(\bC\(\s*)?`?(?<![\w.]){re.escape(name)}(?![\w.])`?(\s*\))?", formula or "")
-    return bool(uses) and all(all(use) for use in uses)
+def _width(value: Any, label: str) -> _Width:
+    """Count a factor's columns without making them."""
+    kind = getattr(getattr(value, "__formulaic_metadata__", None), "kind", None)
+    if getattr(kind, "value", None) == "categorical" or getattr(value, "dtype", None) == "category":
+        column = pd.Series(getattr(value, "__wrapped__", value))
+        count = len(column.cat.categories) if column.dtype == "category" else column.nunique()
+        checks.at_most(count, checks.MAX_COVARIATES, f"categories of {label}")
+        return _Width(count - 1, categorical=True)
+    if isinstance(value, dict):
+        return _Width(len(value), categorical=False)
+    return _Width(math.prod(np.shape(value)[1:]), categorical=False)
+
+
+def _subsets(items: Sequence[int]) -> Iterator[tuple[int, ...]]:
+    checks.at_most(len(items), 10, "categorical factors in one interaction")
+    return (subset for size in range(len(items) + 1) for subset in combinations(items, size))
+
+
+def _count_columns(
+    terms: Sequence[tuple[int, ...]], absorbed: Sequence[tuple[int, ...]], widths: Sequence[_Width]
+) -> int:
+    """The matrix's width. A term also spans those that leave out some of its categorical factors."""
+    spanned: set[frozenset[int]] = set()
+    for term in terms:
+        categorical = [position for position in term if widths[position].categorical]
+        spanned |= {frozenset(term) - set(left_out) for left_out in _subsets(categorical)}
+    spanned -= {frozenset(), *map(frozenset, absorbed)}
+    return sum(math.prod(widths[position].columns for position in term) for term in spanned)
 
 
 def _to_json(value: Any) -> Any:
@@ -99,40 +245,8 @@ def _to_json(value: Any) -> Any:
 
 
 def _from_json(value: Any) -> Any:
+    if isinstance(value, dict) and "array" in value:
+        return np.array(value["array"])
     if isinstance(value, dict):
-        return (
-            np.array(value["array"])
-            if "array" in value
-            else {key: _from_json(item) for key, item in value["pairs"]}
-        )
+        return {key: _from_json(item) for key, item in value["pairs"]}
     return [_from_json(item) for item in value] if isinstance(value, list) else value
-
-
-def evaluate(
-    formula: str, frame: pd.DataFrame, index: pd.Index, state: Any
-) -> tuple[np.ndarray, list[str], Any]:
-    """The formula's matrix with no intercept, its labels, and what it learned (knots, centres, levels)."""
-    import warnings
-
-    from formulaic import ModelSpec
-    from formulaic.errors import DataMismatchWarning, FormulaicError
-    from formulaic.parser.types import Factor
-
-    columns(formula)
-    transforms, levels = _from_json(state) if state else ({}, {})
-    encoders = {name: (Factor.Kind.CATEGORICAL, {"categories": known}) for name, known in levels.items()}
-    spec = ModelSpec(_parse(formula), na_action="ignore", transform_state=transforms, encoder_state=encoders)
-    try:
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="error", category=DataMismatchWarning):
-            result = spec.get_model_matrix(frame, context={name: getattr(np, name) for name in _NUMPY})
-    except (FormulaicError, DataMismatchWarning) as error:
-        raise ValueError(f"Cannot evaluate the formula {formula!r}: {str(error).splitlines()[0]}") from None
-    spec = result.model_spec
-    matrix, names = result.to_numpy(dtype=float)[:, 1:], list(spec.column_names)[1:]
-    for name, values in zip(names, matrix.T, strict=True):
-        remedy = "Change the term, as log(x) to log(1 + x), or leave those rows out."
-        checks.refuse_rows(~np.isfinite(values), index, f"The formula's term {name!r} is not finite", remedy)
-    levels = {
-        name: kept["categories"] for name, (_, kept) in spec.encoder_state.items() if "categories" in kept
-    }
-    return matrix, names, _to_json([spec.transform_state, levels])

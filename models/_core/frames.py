@@ -1,6 +1,6 @@
 """From a user's data frame to checked columns and a matrix of covariates, at fitting and at prediction."""
 
-import unicodedata
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -8,66 +8,61 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bvmzoo.models._core import checks, formulas
+from bvmzoo.models._core import arrays, checks, labels, wild
+from bvmzoo.models._core.formulas import Formula, Matrix
 
-MAX_COVARIATES = 1_000
-MAX_CELLS = 400_000_000
+_UNITS = "bvmzoo_units"
 
 
 def table(frame: Any) -> pd.DataFrame:
-    """A pandas or Polars frame, a mapping of columns, or one row, as a pandas frame."""
+    """A pandas or Polars frame, an astropy table, a mapping of columns, or one row, as a pandas frame."""
     if isinstance(frame, pd.Series):
         frame = frame.to_dict()
+    if not (isinstance(frame, Mapping) or hasattr(frame, "columns")):
+        raise ValueError(f"Expected a data frame, not {type(frame).__name__}.")
+    # pandas drops units, so they are noted for `column`, which knows whether they matter.
+    given = frame if isinstance(frame, Mapping) else frame.columns
+    units = {name: arrays.unit(given[name]) for name in given} if isinstance(given, Mapping) else {}
     if isinstance(frame, Mapping):
+        frame = {name: np.nan if units[name] else arrays.unmasked(value) for name, value in frame.items()}
         lengths = {name: len(value) for name, value in frame.items() if np.ndim(value)}
         if len(set(lengths.values())) > 1:
             raise ValueError(f"The columns have different lengths: {lengths}.")
         frame = pd.DataFrame(frame, index=None if lengths else [0])
-    if not hasattr(frame, "columns"):
-        raise ValueError(f"Expected a data frame, not {type(frame).__name__}.")
     checks.at_most(len(frame), checks.MAX_ROWS, "rows")
-    return frame if isinstance(frame, pd.DataFrame) else frame.to_pandas()
+    if not isinstance(frame, pd.DataFrame):
+        frame = frame.to_pandas()
+    if any(units.values()):
+        frame.attrs[_UNITS] = units
+    return frame
+
+
+def key(name: Any) -> Any:
+    """A column's name as pandas takes it. JSON makes a list of the tuple that names a MultiIndex column."""
+    return tuple(name) if isinstance(name, list) else name
+
+
+def names(given: Any, frame: pd.DataFrame) -> list[Any]:
+    """One column's name, several, or none, as a list."""
+    is_one = isinstance(given, tuple) and given in list(frame.columns)
+    if is_one or isinstance(given, str | int | float | np.generic):
+        given = [given]
+    return [
+        name.item() if isinstance(name, np.generic) else name for name in ([] if given is None else given)
+    ]
 
 
 def column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
     """The one column of that name."""
     if not isinstance(name, Hashable) or name not in frame.columns:
         raise ValueError(f"There is no column {name!r}. {checks.nearest(name, frame.columns)}")
+    arrays.refuse_unit(frame.attrs.get(_UNITS, {}).get(name, ""), name)
+    # pandas sorts a MultiIndex to look a name up, and warns if it has to.
+    if isinstance(frame.columns, pd.MultiIndex) and list(frame.columns).count(name) == 1:
+        return frame.iloc[:, list(frame.columns).index(name)]
     if isinstance(frame[name], pd.DataFrame):
         raise ValueError(f"Several columns are named {name!r}. Rename or drop all but one.")
     return frame[name]
-
-
-def labels(values: pd.Series) -> pd.Categorical:
-    """A column as text labels in a fixed order. Blank cells are missing, and 1.0 is the same label as 1."""
-    coded = pd.Categorical(values).remove_unused_categories()
-    text = [f"{level:.15g}" if isinstance(level, float) else str(level) for level in coded.categories]
-    levels = list(dict.fromkeys(level for level in text if level.strip()))
-    twins = pd.Index([_plain(level) for level in levels]).duplicated(keep=False)
-    if twins.any():
-        shown = checks.listed(repr(level) for level, twin in zip(levels, twins, strict=True) if twin)
-        raise ValueError(
-            f"Column {values.name!r} has labels that differ only by spaces, case or encoding: {shown}. Make them equal."
-        )
-    codes = np.append(pd.Index(levels, dtype=object).get_indexer(text), -1)[coded.codes]
-    return pd.Categorical.from_codes(codes, pd.Index(levels, dtype=object))
-
-
-def _plain(label: str) -> str:
-    """A label without what typing varies. Case counts in labels as short as the genotypes Aa and aa."""
-    text = " ".join(unicodedata.normalize("NFKC", label).split())
-    return text.casefold() if len(text) > 2 else text
-
-
-def recode(values: pd.Categorical, levels: Sequence[str], what: str) -> pd.Categorical:
-    """Labels in the training order. One that the fit has not seen is refused."""
-    unseen = [level for level in values.categories if level not in levels]
-    if unseen:
-        raise ValueError(
-            f"The fit has not seen {checks.listed(map(repr, unseen))} in {what}. "
-            f"It knows {checks.listed(map(repr, levels), 12)}."
-        )
-    return values.set_categories(list(levels))
 
 
 def gaps(values: np.ndarray | pd.Categorical) -> np.ndarray:
@@ -77,44 +72,47 @@ def gaps(values: np.ndarray | pd.Categorical) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Encoding:
-    """How columns become covariates. Its fields are plain JSON, so a saved fit can encode new rows."""
+    """How columns become covariates. Its fields are plain JSON, so a saved fit can encode new rows.
+
+    Attributes:
+        columns: The names of the columns that it reads.
+        formula: The formula, if the columns do not enter as they are.
+        levels: The labels of each categorical column, in order.
+        state: What the formula learned from the fitted rows.
+        strata: The columns whose every value has a baseline of its own.
+    """
 
     columns: list[Any]
     formula: str | None = None
-    levels: dict[str, list[str]] = field(default_factory=dict)
+    levels: dict[str, list[labels.Level]] = field(default_factory=dict)
     state: Any = None
+    strata: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, covariates: Any, formula: str | None) -> Self:
+    def of(cls, covariates: list[Any], formula: str | None, strata: Sequence[Hashable] = ()) -> Self:
         """The encoding that the user asked for, before it has seen data."""
         if formula is not None:
-            if covariates is not None:
+            if covariates:
                 raise ValueError("Pass covariates= or formula=, not both.")
-            return cls(formulas.columns(formula), formula)
-        names = [] if covariates is None else [covariates] if isinstance(covariates, str) else covariates
-        names = [name.item() if isinstance(name, np.generic) else name for name in names]
-        checks.at_most(len(names), MAX_COVARIATES, "covariates")
-        if repeated := {name for name in names if names.count(name) > 1}:
+            return cls(Formula(formula).columns(), formula, strata=list(map(str, strata)))
+        checks.at_most(len(covariates), checks.MAX_COVARIATES, "covariates")
+        if repeated := {name for name in covariates if covariates.count(name) > 1}:
             raise ValueError(f"covariates= lists {checks.listed(map(repr, repeated))} more than once.")
-        return cls(names)
+        return cls(covariates)
 
-    def parse(self, frame: pd.DataFrame, *, fitted: bool = False) -> dict[str, Any]:
-        """Each used column as floats or as labels."""
+    def parse(self, frame: pd.DataFrame) -> dict[str, Any]:
+        """Each used column of the frame to fit, as floats or as labels."""
+        declared = Formula(self.formula).declared_labels() if self.formula else set()
         parsed: dict[str, Any] = {}
         for name in self.columns:
-            values, key = column(frame, name), str(name)
-            if fitted:
-                known = self.levels.get(key)
-                parsed[key] = (
-                    recode(labels(values), known, f"column {key!r}") if known else checks.numbers(values, key)
-                )
-            elif isinstance(values.dtype, pd.CategoricalDtype) or formulas.is_factor(self.formula, key):
-                parsed[key] = labels(values)
+            values = column(frame, name)
+            if isinstance(values.dtype, pd.CategoricalDtype) or name in declared:
+                parsed[str(name)] = labels.of(values)
             elif checks.is_text(values):
-                checks.refuse_numeric_text(values, key)
-                parsed[key] = labels(values)
+                checks.refuse_numeric_text(values, str(name))
+                parsed[str(name)] = labels.of(values)
             else:
-                parsed[key] = checks.numbers(values, key)
+                parsed[str(name)] = checks.numbers(values, str(name))
         return parsed
 
     def fit(
@@ -124,41 +122,62 @@ class Encoding:
         kept = {name: values[keep] for name, values in parsed.items()}
         levels = {}
         for name, values in kept.items():
-            if isinstance(values, pd.Categorical):
-                kept[name] = values.remove_unused_categories()
-                levels[name] = list(kept[name].categories)
-                checks.at_most(len(levels[name]), MAX_COVARIATES, f"categories of column {name!r}")
-                if len(levels[name]) < 2:
-                    raise ValueError(
-                        f"Column {name!r} is constant, so it has no effect to estimate. Leave it out."
-                    )
-        width = len(kept) + sum(len(known) - 2 for known in levels.values())
-        checks.at_most(width * int(keep.sum()), MAX_CELLS, "cells (rows × covariates)")
-        matrix, names, state = self._matrix(kept, index[keep])
-        checks.at_most(len(names), MAX_COVARIATES, "covariates")
-        return replace(self, levels=levels, state=state), matrix, names
+            if not isinstance(values, pd.Categorical):
+                wild.warn_of_codes(values, name)
+                continue
+            kept[name] = values = values.remove_unused_categories()
+            levels[name] = list(values.categories)
+            labels.refuse_identifier(values, name)
+            checks.at_most(len(levels[name]), checks.MAX_COVARIATES, f"categories of column {name!r}")
+            if len(levels[name]) < 2:
+                raise ValueError(
+                    f"Column {name!r} is constant, so it has no effect to estimate. Leave it out."
+                )
+            labels.warn_of_strays(values.value_counts().to_dict(), name)
+        matrix = self._matrix(kept, index[keep])
+        if repeated := [label for label, count in Counter(matrix.labels).items() if count > 1]:
+            raise ValueError(f"Two covariates would both be called {repeated[0]!r}. Rename a column.")
+        return replace(self, levels=levels, state=matrix.learned), matrix.values, matrix.labels
 
-    def transform(self, frame: pd.DataFrame) -> np.ndarray:
-        """The covariates of new rows, encoded as the training rows were."""
-        parsed = self.parse(frame, fitted=True)
-        checks.complete_rows({name: gaps(values) for name, values in parsed.items()}, frame.index, None)
-        return self._matrix(parsed, frame.index)[0]
-
-    def _matrix(self, parsed: Mapping[str, Any], index: pd.Index) -> tuple[np.ndarray, list[str], Any]:
-        if self.formula is not None and parsed:
-            return formulas.evaluate(self.formula, pd.DataFrame(parsed), index, self.state)
-        terms: dict[str, np.ndarray] = {}
-        for name, values in parsed.items():
-            if isinstance(values, pd.Categorical):
-                others = list(enumerate(values.categories))[1:]
-                terms |= {f"{name}[T.{level}]": values.codes == code for code, level in others}
+    def transform(self, frame: pd.DataFrame, covariates: Sequence[str]) -> np.ndarray:
+        """The named covariates of new rows, encoded as the fitted rows were."""
+        parsed: dict[str, Any] = {}
+        for name in map(key, self.columns):
+            values = column(frame, name)
+            if known := self.levels.get(str(name)):
+                parsed[str(name)] = labels.recode(labels.of(values), known, f"column {name!r}")
             else:
-                terms[name] = values
-        return (
-            np.array(list(terms.values()), dtype=float).reshape(len(terms), len(index)).T,
-            list(terms),
-            None,
-        )
+                parsed[str(name)] = checks.numbers(values, str(name))
+        checks.complete_rows({name: gaps(values) for name, values in parsed.items()}, frame.index, None)
+        matrix = self._matrix(parsed, frame.index)
+        return matrix.values[:, [matrix.labels.index(name) for name in covariates]]
+
+    def _matrix(self, parsed: Mapping[str, Any], index: pd.Index) -> Matrix:
+        if self.formula is None or not parsed:
+            return _as_they_are(parsed, len(index))
+        columns = {name: pd.Series(values) for name, values in parsed.items()}
+        matrix = Formula(self.formula).matrix(columns, self.state, self.strata)
+        for name, values in zip(matrix.labels, matrix.values.T, strict=True):
+            remedy = "Change the term, as log(x) to log(1 + x), or leave those rows out."
+            checks.refuse_rows(
+                ~np.isfinite(values), index, f"The formula's term {name!r} is not finite", remedy
+            )
+        return matrix
+
+
+def _as_they_are(parsed: Mapping[str, Any], n_rows: int) -> Matrix:
+    """Numeric columns unchanged, and an indicator for each label of the others but the first."""
+    widths = [len(x.categories) - 1 if isinstance(x, pd.Categorical) else 1 for x in parsed.values()]
+    checks.covariates_fit(sum(widths), rows=n_rows)
+    covariates, names = [], []
+    for name, values in parsed.items():
+        if isinstance(values, pd.Categorical):
+            covariates += [values.codes == code for code in range(1, len(values.categories))]
+            names += [f"{name}[T.{level}]" for level in values.categories[1:]]
+        else:
+            covariates.append(values)
+            names.append(name)
+    return Matrix(np.array(covariates, dtype=float).reshape(len(names), n_rows).T, names, None)
 
 
 def refuse_collinear(matrix: np.ndarray, names: Sequence[str], groups: np.ndarray | None = None) -> None:

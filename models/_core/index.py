@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.interpolate import PchipInterpolator
 
 
@@ -32,8 +33,20 @@ def plain(low: float, high: float) -> Index:
     return Index(0.0, [float(low), float(high)], [0.0, 1.0])
 
 
+def quantiles(x: np.ndarray, levels: ArrayLike, counts: np.ndarray | None = None) -> np.ndarray:
+    """Quantiles along the first axis that are values of x. Each row counts `counts` times."""
+    weights = None if counts is None or (counts == 1).all() else counts
+    return np.quantile(x, np.subtract(levels, 1e-10), axis=0, method="inverted_cdf", weights=weights)
+
+
 def following(
-    x: np.ndarray, low: float, high: float, levels: np.ndarray | None = None, unit: float = 0.0
+    x: np.ndarray,
+    low: float,
+    high: float,
+    *,
+    levels: np.ndarray | None = None,
+    unit: float = 0.0,
+    counts: np.ndarray | None = None,
 ) -> Index:
     """The average of the axis and the share of x so far, which gives the prior detail where the data are.
 
@@ -43,16 +56,15 @@ def following(
         high: Where it ends.
         levels: The quantiles of x that become knots. By default there are more of them as the data grow.
         unit: If given, the axis is logarithmic from about this far past its start.
+        counts: How many times each value of x counts.
     """
     if levels is None:
         levels = (1 - np.cos(np.linspace(0, np.pi, int(np.clip(len(x) ** 0.4, 3, 24))))[1:-1]) / 2
-    ordered, slack = np.sort(x), 1e-9 * (high - low)
-    quantiles = ordered[(levels * len(x) - 1e-6).astype(int)]
-    inner = quantiles[
-        (np.diff(quantiles, prepend=low) > (slack if not unit else 1e-9 * unit)) & (quantiles < high - slack)
-    ]
-    knots = np.array([low, *inner, high])
-    share = np.searchsorted(ordered, knots + 1e-12 * np.abs(knots), side="right") / len(x)
+    found, slack = quantiles(x, levels, counts), 1e-9 * (high - low)
+    is_new = np.diff(found, prepend=low) > (1e-9 * unit if unit else slack)
+    knots = np.array([low, *found[is_new & (found < high - slack)], high])
+    between = np.bincount(np.searchsorted(knots + 1e-12 * np.abs(knots), x), counts, len(knots))
+    share = between.cumsum() / between.sum()
     share[0] = 0
     elapsed = Index(unit, knots.tolist(), [])._axis(knots)
     return Index(unit, knots.tolist(), ((elapsed / elapsed[-1] + share) / 2).tolist())

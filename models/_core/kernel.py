@@ -1,9 +1,6 @@
 """Numba kernels as PyTensor Ops."""
 
-import hashlib
-import inspect
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +8,8 @@ import pytensor.tensor as pt
 from pytensor.gradient import grad_not_implemented
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
+
+from bvmzoo.models._core import machine_code
 
 
 class Fused(Op):
@@ -50,11 +49,4 @@ class Fused(Op):
 
 @register_funcify_and_cache_key(Fused)
 def _fused_for_numba(op: Fused, node: Apply, **kwargs: Any) -> tuple[Any, str]:
-    # The key covers the source of every compiled function near the kernel, so an upgrade never loads old code.
-    folder = Path(inspect.getfile(op.kernel.py_func)).parent
-    sources = [Path(__file__).with_name("vector.py"), *sorted(folder.glob("*.py"))]
-    text = (
-        b"".join(code for code in map(Path.read_bytes, sources) if b"@jit" in code)
-        + op.kernel.__qualname__.encode()
-    )
-    return op.kernel, hashlib.sha256(text).hexdigest()
+    return op.kernel, machine_code.key(op.kernel.py_func)

@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.special import softmax
 
+from bvmzoo.models._core import convergence
 from bvmzoo.models._core.nuisance import Hyperprior, Normal
 from bvmzoo.priors import Process
 
@@ -120,13 +121,16 @@ def find_mode(
     """
     theta, x, log_scale = begin
     current = hyper.scale.loc if log_scale is None else log_scale
+    change, reach = 0.0, 1.5
     for _ in range(200):
         q = likelihood.expand(theta, x)
         spectrum = Spectrum.of(q.hessian, hyper)
         scale = _scale_posterior(
             spectrum.values, spectrum.rotate(q.natural(x)[..., None])[:, 1:], hyper.scale
         )
-        change = float(np.clip(scale.loc - current, -1.5, 1.5))
+        if change * (scale.loc - current) < 0:
+            reach /= 2  # The scale overshot, and could swing to and fro for ever.
+        change = float(np.clip(scale.loc - current, -reach, reach))
         current += change
         ridge = prior_precision(hyper, current, x.shape[1] - 1)
         slope = q.gradient - ridge * x
@@ -155,6 +159,8 @@ def find_mode(
             length /= 2
         else:
             break
+    if not (gain < 1 and abs(change) < 0.5):
+        convergence.warn_unconverged("the posterior mode")
     informed = spectrum.values * np.exp(2 * current)
     volume = np.log1p(informed).sum() + np.log(spectrum.level_precision / hyper.level_precision).sum()
     evidence = height + 0.5 * (gain - volume + np.linalg.slogdet(covariance)[1])

@@ -1,36 +1,85 @@
 """The log-likelihood of a density proportional to exp(w), normalised on a grid."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import softmax
 
 from bvmzoo.models._core.laplace import Quadratic
-from bvmzoo.models._core.vector import dot, exp, jit
 
 _EMPTY = np.zeros(0)
 
 
+def _log_sum_exp(logs: np.ndarray) -> np.ndarray:
+    top = logs.max(axis=-1)
+    return top + np.log(np.exp(logs - top[..., None]).sum(axis=-1))
+
+
+class Intervals(NamedTuple):
+    """Σ count × log Σ weight × exp(design x): rounded values, each with exp(w) averaged over nodes in its interval.
+
+    Attributes:
+        counts: The number of values in each interval.
+        design: The design at the nodes, as (row of x, interval, node, term).
+        log_weights: The nodes' weights, as (row of x, interval, node).
+    """
+
+    counts: np.ndarray
+    design: np.ndarray
+    log_weights: np.ndarray
+
+    def _logs(self, x: np.ndarray) -> np.ndarray:
+        return (self.design @ x[:, None, :, None])[..., 0] + self.log_weights
+
+    def values(self, x: np.ndarray) -> np.ndarray:
+        """Its value for each row of x."""
+        return _log_sum_exp(self._logs(x)) @ self.counts
+
+    def derivatives(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Its gradient and its Hessian, which is the information that rounding loses."""
+        shares = softmax(self._logs(x), axis=-1)
+        means = shares[:, :, None] @ self.design
+        centred = (self.design - means) * np.sqrt(self.counts[:, None] * shares)[..., None]
+        centred = centred.reshape(len(x), -1, x.shape[1])
+        return self.counts @ means[:, :, 0], centred.mT @ centred
+
+
 class Logistic(NamedTuple):
-    """statistic′x − n log Σ width × exp(design x), where `statistic` sums the design over the sample."""
+    """statistic′x − n log Σ width × exp(design x), where `statistic` sums the design over the exact values.
+
+    Rounded values count in n too, and add their `intervals`.
+    """
 
     statistic: np.ndarray
-    n: int
+    n: float
     design: np.ndarray
     log_widths: np.ndarray
+    intervals: Intervals | None = None
+
+    def for_rows(self, rows: np.ndarray) -> Self:
+        """The likelihood of some rows of x, where each has a `statistic` of its own."""
+        some = self.intervals and self.intervals._replace(
+            design=self.intervals.design[rows], log_weights=self.intervals.log_weights[rows]
+        )
+        return self._replace(statistic=self.statistic[rows], intervals=some)
 
     def values(self, x: np.ndarray) -> np.ndarray:
         """The log-likelihood of each row of x."""
-        logs = x @ self.design.T + self.log_widths
-        top = logs.max(axis=1)
-        return np.vecdot(self.statistic, x) - self.n * (top + np.log(np.exp(logs - top[:, None]).sum(axis=1)))
+        exact = np.vecdot(self.statistic, x) - self.n * _log_sum_exp(x @ self.design.T + self.log_widths)
+        return exact if self.intervals is None else exact + self.intervals.values(x)
 
     def derivatives(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradient and minus the Hessian for each row of x."""
         mass = softmax(x @ self.design.T + self.log_widths, axis=1)
         mean = mass @ self.design
         centred = (self.design - mean[:, None]) * np.sqrt(self.n * mass)[..., None]
-        return self.statistic - self.n * mean, centred.mT @ centred
+        gradient, information = self.statistic - self.n * mean, centred.mT @ centred
+        if self.intervals is None:
+            return gradient, information
+        pull, lost = self.intervals.derivatives(x)
+        # With rounding the log-likelihood need not be concave, and Newton's method needs it to look so.
+        values, vectors = np.linalg.eigh(information - lost)
+        return gradient + pull, vectors * np.abs(values)[:, None] @ vectors.mT
 
     def value(self, theta: np.ndarray, x: np.ndarray) -> float:
         return self.values(x).item()
@@ -38,18 +87,3 @@ class Logistic(NamedTuple):
     def expand(self, theta: np.ndarray, x: np.ndarray) -> Quadratic:
         gradient, hessian = self.derivatives(x)
         return Quadratic(self.value(theta, x), _EMPTY, gradient, np.eye(0), np.zeros((*x.shape, 0)), hessian)
-
-
-@jit
-def logistic_log_likelihood(
-    w: np.ndarray, counts: np.ndarray, log_widths: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """counts′w − n log Σ width × exp(w), and its gradient in w."""
-    top, n, mass = -np.inf, 0.0, np.empty(len(w))
-    for i in range(len(w)):
-        top, n = max(top, w[i] + log_widths[i]), n + counts[i]
-    total = 0.0
-    for i in range(len(w)):
-        mass[i] = exp(w[i] + log_widths[i] - top)
-        total += mass[i]
-    return np.asarray(dot(counts, w) - n * (top + np.log(total))), counts - n / total * mass

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bvmzoo.models._core import checks
+from bvmzoo.models._core import checks, convergence
 from bvmzoo.priors import Mixture, Prior, Process, RLProcess, SeriesProcess
 
 
@@ -69,11 +69,6 @@ def interval_design(process: Process, u: np.ndarray, size: int) -> np.ndarray:
     return process.design(np.clip(u, 0, 1) / (2 if is_cosine(process) else 1), size)
 
 
-def resolvable(sizes: Sequence[int], process: Process, most: float) -> list[int]:
-    """The ladder up to `most` terms. On rounded data, more would put a spike on each recorded value."""
-    return [size for size in sizes if size <= max(most, sizes[0]) or process.n_terms]
-
-
 class Rung(Protocol):
     """A fit with a given number of terms."""
 
@@ -94,17 +89,21 @@ class Rung(Protocol):
         """θ's posterior standard deviation."""
 
 
-def climb[R: Rung](process: Process, sizes: Sequence[int], fit: Callable[[int, R | None], R]) -> R:
+def climb[R: Rung](
+    process: Process, sizes: Sequence[int], fit: Callable[[int, R | None], R], *, resolution: float = np.inf
+) -> R:
     """Fit with more and more terms, and keep the first size past which more terms stop mattering.
 
     Args:
         process: If it is truncated, its own number of terms is used.
         sizes: The ladder. Its last entry is also the limit for a truncated process.
         fit: Takes a size and the fit below it, if any.
+        resolution: The most terms that the data can tell apart. A ladder that reaches it is complete.
     """
     if isinstance(process.n_terms, int):
         checks.at_most(process.n_terms, sizes[-1], "terms in this model's prior")
         return fit(process.n_terms, None)
+    sizes, top = [size for size in sizes if size <= max(resolution, sizes[0])], sizes[-1]
     kept = fit(sizes[0], None)
     for size in sizes[1:]:
         larger = fit(size, kept)
@@ -113,6 +112,8 @@ def climb[R: Rung](process: Process, sizes: Sequence[int], fit: Callable[[int, R
             and larger.freedom < 1.05 * kept.freedom + 0.1
             and np.all(np.abs(larger.theta - kept.theta) < 0.015 * larger.theta_sd)
         ):
-            break
+            return kept
         kept = larger
+    if resolution > top == sizes[-1]:
+        convergence.warn_of_ladder(top)
     return kept

@@ -14,6 +14,7 @@ from pytensor.graph import Apply, Op, node_rewriter
 from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_canonicalize, register_specialize
 
+from bvmzoo.models._core import precision
 from bvmzoo.models._core.reduction import same_length
 
 
@@ -71,13 +72,12 @@ def normal_facts(y: np.ndarray, sd: np.ndarray, *columns: np.ndarray) -> tuple[i
     return len(y), -0.5 * len(y) * np.log(2 * np.pi) - np.log(sd).sum()
 
 
-def draw_from_cells(rng: Any, log_masses: Any, edges: Any, n: Any) -> tuple[Any, Any]:
-    """The next random state, and n draws from a density that is constant between edges."""
-    masses = pt.exp(log_masses - log_masses.max())
+def draw_from_cells(rng: Any, masses: Any, ends: Any, widths: Any, n: Any) -> tuple[Any, Any]:
+    """The next random state, and n draws from a law that is uniform on each of some cells."""
     below = masses.cumsum()
     next_rng, target = pt.random.uniform(0, below[-1], size=(n,), rng=rng, return_next_rng=True)
     cell = pt.searchsorted(below[:-1], target)
-    return next_rng, edges[cell + 1] - pt.diff(edges)[cell] * (below[cell] - target) / masses[cell]
+    return next_rng, ends[cell] - widths[cell] * (below[cell] - target) / masses[cell]
 
 
 @functools.cache
@@ -89,6 +89,7 @@ def _build(law: type[Observed], types: tuple[Any, ...]) -> Observed:
 
 
 @_logprob.register(Observed)
+@precision.double()
 def _observed_logp(op: Observed, values: Sequence[Any], rng: Any, *parameters: Any, **kwargs: Any) -> Any:
     rows = op.rows(*values, *parameters)
     total = op.total(*values, *parameters) if rows.ndim == 1 else None

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import xarray as xr
 from pytensor.tensor import TensorType
 from scipy.special import softmax
 
-from bvmzoo.models._core import latent
+from bvmzoo.models._core import latent, precision
 from bvmzoo.models._core.fits import FORMAT_VERSION
 from bvmzoo.models._core.packing import pack, unpack
 from bvmzoo.models._core.part import Part
@@ -32,6 +32,7 @@ class Plan:
         dims: The dims of those containers that have any.
         coords: The labels of each dim, or its length.
         theta_prior: The user's prior on θ, if any.
+        event_flags: For each observed variable that can be censored, the container that marks its events.
     """
 
     likelihood: Callable[[Variables], None]
@@ -40,6 +41,7 @@ class Plan:
     dims: dict[str, tuple[str, ...]]
     coords: dict[str, Any]
     theta_prior: Any = None
+    event_flags: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def structure(self) -> tuple | None:
@@ -55,7 +57,7 @@ class Plan:
 
     def build(self) -> pm.Model:
         """A fresh PyMC model."""
-        with pm.Model() as model:
+        with precision.double(), pm.Model() as model:
             for dim, labels in self.coords.items():
                 model.add_coord(dim, **{"length" if isinstance(labels, int) else "values": labels})
             variables = {}
@@ -66,6 +68,12 @@ class Plan:
             for name, group in self.packed.items():
                 variables |= dict(zip(group, unpack(variables.pop(name), list(group.values())), strict=True))
             self.likelihood(latent.add(variables, self.theta_prior))
+        # ArviZ looks for the flags in constant_data under the observed variable's own name. No two named
+        # variables may share one, so this view of their container is listed as data only.
+        for name, flags in self.event_flags.items():
+            view = variables[flags].clone()
+            view.name = name
+            model.data_vars.append(view)
         return model
 
 
@@ -80,6 +88,7 @@ def assemble(
     coords: Mapping[str, Any],
     recipe: Mapping[str, Any],
     theta_prior: Any = None,
+    event_flags: Mapping[str, str] | None = None,
 ) -> Plan:
     """Join the parts of a prior with the data.
 
@@ -93,6 +102,7 @@ def assemble(
         coords: Labels for the dims that have them.
         recipe: What `predict` needs to know, as JSON.
         theta_prior: The user's prior on θ, if any.
+        event_flags: See `Plan`.
     """
     size, hyper = max(part.size for part in parts), parts[0].hyper
     each = [part.arrays(size, batched="stratum" in coords) for part in parts]
@@ -117,7 +127,15 @@ def assemble(
         "digests": {key: digest(arrays[key]) for key in data},
     }
     coords = {**lengths, "term": size, **coords, "recipe": [json.dumps(described | dict(recipe))]}
-    return Plan(likelihood, arrays, packed, dims | {"format_version": ("recipe",)}, coords, theta_prior)
+    return Plan(
+        likelihood=likelihood,
+        arrays=arrays,
+        packed=packed,
+        dims=dims | {"format_version": ("recipe",)},
+        coords=coords,
+        theta_prior=theta_prior,
+        event_flags=event_flags or {},
+    )
 
 
 def _stacked(parts: Sequence[Part], each: Sequence[dict], weights: np.ndarray) -> dict[str, np.ndarray]:

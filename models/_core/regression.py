@@ -4,17 +4,20 @@ b holds the level and any linear θ, under a normal prior with mean 0. The hyper
 and, for a second curve with its own noise τ, log(τ/σ).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
+from bvmzoo.models._core import convergence
 from bvmzoo.models._core.nuisance import Normal
 
 _OFFSETS = (np.linspace(-6, 6, 17), np.linspace(-6, 6, 13), np.linspace(-5, 5, 11))
+_VALUES_AT_ONCE = 4_000_000
+_FEW_ROWS = 25
 
 
 class Gram(NamedTuple):
@@ -63,8 +66,32 @@ def pooled(grams: Sequence[Gram], weights: Sequence[float]) -> Gram:
     return Gram(*(reduce(np.add, arrays) for arrays in zip(*scaled, strict=True)))
 
 
-class Nodes(NamedTuple):
-    """The posterior at each node of the hyperparameters and each design. `mean` and `precision` are b's."""
+class Hyperparameters(NamedTuple):
+    """Values of log s, log σ and log(τ/σ): the axes of a grid, or its nodes."""
+
+    scale: np.ndarray
+    noise: np.ndarray
+    ratio: np.ndarray
+
+    @classmethod
+    def around(cls, found: Sequence[Normal]) -> "Hyperparameters":
+        """Axes that cover normal laws."""
+        pairs = zip(found, _OFFSETS, strict=True)
+        return cls(*(x.loc + x.sd * offsets if x.sd else np.array([x.loc]) for x, offsets in pairs))
+
+    def nodes(self) -> "Hyperparameters":
+        """Every combination of the axes. The ratio changes slowest, and the noise fastest."""
+        ratio, scale, noise = np.meshgrid(self.ratio, self.scale, self.noise, indexing="ij")
+        return Hyperparameters(scale.ravel(), noise.ravel(), ratio.ravel())
+
+    @property
+    def log_volume(self) -> float:
+        """That of one cell between the axes."""
+        return sum(np.log(axis[1] - axis[0]) for axis in self if len(axis) > 1)
+
+
+class Conditional(NamedTuple):
+    """The posterior at each of some nodes and each design. `mean` and `precision` are b's."""
 
     log_density: np.ndarray
     mean: np.ndarray
@@ -96,10 +123,11 @@ class Regression:
         """All curves in units of the first one's noise."""
         return pooled(grams, [1.0, np.exp(-2 * ratio)][: len(grams)])
 
-    def at(self, grams: Sequence[Gram], scale: np.ndarray, noise: np.ndarray, ratio: float) -> Nodes:
+    def at(self, grams: Sequence[Gram], scale: np.ndarray, noise: np.ndarray, ratio: float) -> Conditional:
         """log p(y, hyperparameters) at pairs of log s and log σ, up to a constant."""
-        log_det, reduced = self.pool(grams, ratio).eliminate(np.exp(2 * (noise - scale)))
-        reduced = reduced * np.exp(-2 * noise)[:, None, None, None]
+        _, first, same = np.unique((noise - scale).round(10), return_index=True, return_inverse=True)
+        log_det, reduced = self.pool(grams, ratio).eliminate(np.exp(2 * (noise - scale))[first])
+        log_det, reduced = log_det[same], reduced[same] * np.exp(-2 * noise)[:, None, None, None]
         precision, linear = reduced[..., :-1, :-1] + self.precision, reduced[..., :-1, -1]
         if linear.shape[-1] == 1:
             mean, volume = linear / precision[..., 0], np.log(np.abs(precision[..., 0, 0]))
@@ -113,55 +141,102 @@ class Regression:
         if self.noise is not None:
             for count, level in zip(self.counts, (noise, noise + ratio), strict=False):
                 logs = logs - count * level - 0.5 * ((level - self.noise.loc) / self.noise.sd) ** 2
-        return Nodes(logs[:, None] - 0.5 * (log_det + volume + misfit), mean, precision)
+        return Conditional(logs[:, None] - 0.5 * (log_det + volume + misfit), mean, precision)
 
-    def at_centre(self, grams: Sequence[Gram], found: Sequence[Normal]) -> Nodes:
-        """The single node at the centre of `found`."""
-        return self.at(grams, np.array([found[0].loc]), np.array([found[1].loc]), found[2].loc)
+    def at_centre(self, grams: Sequence[Gram], found: Sequence[Normal]) -> np.ndarray:
+        """log p(y, hyperparameters) for each design, at the centre of `found`."""
+        return self.at(grams, np.array([found[0].loc]), np.array([found[1].loc]), found[2].loc).log_density[0]
 
-    def on_grid(self, grams: Sequence[Gram], found: Sequence[Normal]) -> tuple[np.ndarray, Nodes]:
-        """A grid over the hyperparameters' posterior, as (3, node). The log densities hold each node's volume."""
-        axes = [
-            x.loc + x.sd * offsets if x.sd else np.array([x.loc])
-            for x, offsets in zip(found, _OFFSETS, strict=True)
-        ]
-        scale, noise = (axis.ravel() for axis in np.meshgrid(*axes[:2], indexing="ij"))
-        logs, *rest = map(
-            np.concatenate, zip(*(self.at(grams, scale, noise, ratio) for ratio in axes[2]), strict=True)
-        )
-        nodes = np.array(
-            [np.tile(scale, len(axes[2])), np.tile(noise, len(axes[2])), np.repeat(axes[2], len(scale))]
-        )
-        return nodes, Nodes(logs + sum(np.log(axis[1] - axis[0]) for axis in axes if len(axis) > 1), *rest)
+    def batches(
+        self, grams: Sequence[Gram], axes: Hyperparameters
+    ) -> Iterator[tuple[Hyperparameters, Conditional]]:
+        """The nodes of a grid with the posterior there, in order, and as many at once as memory allows."""
+        for ratio in axes.ratio:
+            nodes = axes._replace(ratio=np.array([ratio])).nodes()
+            step = max(_VALUES_AT_ONCE // max(gram.rr.size for gram in grams), 1)
+            for start in range(0, len(nodes.scale), step):
+                some = Hyperparameters(*(values[start : start + step] for values in nodes))
+                yield some, self.at(grams, some.scale, some.noise, ratio)
+
+    def on_grid(self, grams: Sequence[Gram], axes: Hyperparameters) -> np.ndarray:
+        """The log probability of y and of each node's cell, as (node, design)."""
+        return np.concatenate([found.log_density for _, found in self.batches(grams, axes)]) + axes.log_volume
 
     def search(self, grams: Sequence[Gram], found: Sequence[Normal]) -> tuple[list[Normal], float]:
         """The hyperparameters' posterior and the log evidence, averaging over the designs, by a grid that zooms."""
         if len(grams) == 1:
             grams = [grams[0].diagonalised()]
-        steps = np.array([offsets[1] - offsets[0] for offsets in _OFFSETS])
+        steps, settled = np.array([offsets[1] - offsets[0] for offsets in _OFFSETS]), False
         for _ in range(60):
-            old_loc, old_sd = np.array(found).T
-            nodes, result = self.on_grid(grams, found)
-            logs = logsumexp(result.log_density, axis=1) - np.log(result.log_density.shape[1])
+            (old_loc, old_sd), axes = np.array(found).T, Hyperparameters.around(found)
+            nodes, each = np.array(axes.nodes()), self.on_grid(grams, axes)
+            logs = logsumexp(each, axis=1) - np.log(each.shape[1])
             weights = np.exp(logs - (evidence := logsumexp(logs)))
             loc = np.where(old_sd > 0, nodes @ weights, old_loc)
             sd = np.sqrt((nodes - loc[:, None]) ** 2 @ weights) * (old_sd > 0)
             moved = np.abs(loc - old_loc)
-            if np.all((sd >= 0.55 * steps * old_sd) & (sd <= 1.3 * old_sd) & (moved <= old_sd)):
+            if settled := all((sd >= 0.55 * steps * old_sd) & (sd <= 1.3 * old_sd) & (moved <= old_sd)):
                 found = [Normal(*pair) for pair in zip(loc, sd, strict=True)]
                 break
             # A peak at the grid's edge widens the grid, and one inside it narrows it.
             sd = np.where(moved > 4 * old_sd, 2 * old_sd, np.maximum(sd, 0.3 * steps * old_sd))
             found = [Normal(*pair) for pair in zip(loc, np.minimum(sd, 3), strict=True)]
-        for gram, count, level in zip(
-            grams, self.counts, np.cumsum([x.loc for x in found[1:]]), strict=False
-        ):
-            if gram.rr[0, -1, -1] * np.exp(-2 * level) > (1e11 * count if self.noise else 1e14):
-                raise ValueError(
-                    "The data fit exactly, or their noise is too small beside the signal to compute with. "
-                    "Give a larger noise=, or add a little noise to them."
-                )
+        self._refuse_exact_fit(grams, found)
+        if not settled:
+            convergence.warn_unconverged("the scale and the noise")
         return list(found), float(evidence)
+
+    def _strain(self, grams: Sequence[Gram], nodes: Hyperparameters) -> np.ndarray:
+        """The signal's square over the noise's, as a share of the ratio past which rounding error takes over."""
+        strains = []
+        for gram, count, level in zip(
+            grams, self.counts, (nodes.noise, nodes.noise + nodes.ratio), strict=False
+        ):
+            signal = np.maximum(gram.rr[0, -1, -1], 1e-2 * gram.xx[0].max() * np.exp(2 * nodes.scale))
+            strains.append(signal * np.exp(-2 * level) / (1e11 * count if self.noise else 1e14))
+        return np.max(strains, axis=0)
+
+    def _refuse_exact_fit(self, grams: Sequence[Gram], found: Sequence[Normal]) -> None:
+        if self._strain(grams, Hyperparameters(*np.array(found)[:, :1])) > 1:
+            raise ValueError(
+                "The data fit exactly, or their noise is too small beside the signal to compute with. "
+                "Give a larger noise=, or add a little noise to them."
+            )
+
+    @property
+    def has_few_rows(self) -> bool:
+        """Whether the hyperparameters' posterior can be far from normal, and far apart for different designs."""
+        return min(self.counts) - len(self.precision) < _FEW_ROWS
+
+    def survey(self, grams: Sequence[Gram], log_weights: np.ndarray) -> tuple[Hyperparameters, list[Normal]]:
+        """Axes that hold all of the hyperparameters' posterior whatever its shape, and its moments.
+
+        The whole range of their priors is looked at. `log_weights` are the designs' prior probabilities.
+        """
+        # Given the rest, log σ has an sd of at least 1/√(2n). The trapezoid rule is exact enough at 1.5 sd.
+        step = min(1.5 / np.sqrt(2 * max(self.counts)), 0.4)
+        priors = self.first_guess()
+        priors[2] = priors[2]._replace(sd=priors[2].sd * np.sqrt(2) * priors[1].sd)
+        reaches = [np.ceil(4.5 * prior.sd / (3 * step)) for prior in priors]
+        coarse = Hyperparameters(
+            *(
+                x.loc + 3 * step * np.arange(-reach, reach + 1)
+                for x, reach in zip(priors, reaches, strict=True)
+            )
+        )
+        logs = [
+            logsumexp(found.log_density + log_weights, axis=1) for _, found in self.batches(grams, coarse)
+        ]
+        mass = softmax(np.where(self._strain(grams, coarse.nodes()) < 20, np.concatenate(logs), -np.inf))
+        axes, moments = [], []
+        for values, spacing in zip(coarse.nodes(), (2 * step, step, step), strict=True):
+            loc = mass @ values
+            low, high = np.quantile(values, [1e-5, 1 - 1e-5], weights=mass, method="inverted_cdf")
+            margin = 3 * step * (np.ptp(values) > 0)
+            axes.append(np.arange(low - margin, high + margin + spacing / 2, spacing))
+            moments.append(Normal(loc, np.sqrt(mass @ (values - loc) ** 2 + step**2) * (margin > 0)))
+        self._refuse_exact_fit(grams, moments)
+        return Hyperparameters(*axes), moments
 
     def freedom(self, grams: Sequence[Gram], found: Sequence[Normal]) -> float:
         """The effective number of parameters of the function, for the first design."""

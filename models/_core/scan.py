@@ -59,6 +59,12 @@ def peak(knots: np.ndarray, values: np.ndarray, near: float | None = None) -> tu
     return float(np.clip(vertex, knots[j - 1], knots[j + 1])), float(bend**-0.5)
 
 
+def quantiles(knots: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """So many knots, evenly spread over the mass of a tabulated log density."""
+    mass = np.exp(values - values.max()) * np.gradient(knots)
+    return np.quantile(knots, (np.arange(count) + 0.5) / count, weights=mass, method="inverted_cdf")
+
+
 def log_integral(knots: np.ndarray, values: np.ndarray) -> float:
     """log ∫ exp(values)."""
     return float(values.max() + np.log(np.trapezoid(np.exp(values - values.max()), knots)))

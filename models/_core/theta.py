@@ -1,10 +1,9 @@
 """θ's prior: the default for coefficients of covariates, and a user's own distribution as plain functions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point, support_point
@@ -13,7 +12,9 @@ from pymc.logprob.abstract import MeasurableOp, _logprob
 from pymc.util import check_dist_not_registered
 from scipy.optimize import minimize
 
-from bvmzoo.models._core.whitened import constraint
+from bvmzoo.models._core import checks, convergence, whitened
+from bvmzoo.models._core.index import quantiles
+from bvmzoo.models._core.precision import double
 
 
 class EffectsPrior(SymbolicRandomVariable):
@@ -52,7 +53,7 @@ def effects_precision(covariates: np.ndarray, spread: float, weight: np.ndarray 
     """
     if not (size := covariates.shape[1]):
         return np.eye(0)
-    low, high = np.quantile(covariates, [0.05, 0.95], axis=0, method="nearest")
+    low, high = quantiles(covariates, [0.05, 0.95], weight)
     reach = np.where(high > low, 10 * (high - low), np.inf)
     covariance = np.cov(np.clip(covariates, low - reach, high + reach).T, bias=True, aweights=weight)
     return covariance.reshape(size, size) * (1 + 1e-12 * np.eye(size)) / spread**2
@@ -97,10 +98,33 @@ def _function(inputs: list[Any], outputs: Any) -> Callable[..., Any]:
     return quiet
 
 
+@double()
 def log_density(dist: Any) -> Callable[[np.ndarray], np.ndarray]:
     """A scalar prior's log density at many points."""
     points = pt.dvector()
-    return _function([points], pm.logp(dist, points))
+    return _function([points], whitened.log_density(dist, points))
+
+
+@double()
+def _support(dist: Any) -> np.ndarray:
+    """The lower and the upper end of each component's support, as two rows. They are huge if it has none."""
+    bound, ends = (
+        whitened.constraint(dist),
+        [pt.full(dist.shape, end, dtype="float64") for end in (-1e300, 1e300)],
+    )
+    return np.sort(
+        _function([], [bound.backward(end, *dist.owner.inputs) if bound else end for end in ends])(), 0
+    )
+
+
+def warn_if_excluded(dist: Any, centre: np.ndarray, sd: np.ndarray, labels: Sequence[str]) -> None:
+    """Warn if the support of a user's prior lies over 2 sd from where the data put a coefficient."""
+    if dist is None:
+        return
+    excluded = np.abs(centre - np.clip(centre, *_support(dist))) > 2 * sd
+    if excluded.any():
+        places = (f"{centre[at]:.4g} for {str(labels[at])!r}" for at in np.flatnonzero(excluded).tolist())
+        convergence.warn_of_excluded_mode(checks.listed(places))
 
 
 def window(dist: Any, usual: tuple[float, float], circular: bool) -> tuple[float, float]:
@@ -109,10 +133,7 @@ def window(dist: Any, usual: tuple[float, float], circular: bool) -> tuple[float
     On a line it is the usual range, within the prior's support. On a circle it is that support or, if this
     spans many periods, the one period about the prior's centre.
     """
-    bound, ends = constraint(dist), pt.as_tensor(np.array([-1e300, 1e300]))
-    ends, middle = _function(
-        [], [bound.backward(ends, *dist.owner.inputs) if bound else ends, support_point(dist)]
-    )()
+    ends, middle = _support(dist), _function([], support_point(dist))()
     length = usual[1] - usual[0]
     if circular:
         reach = np.inf if ends.max() / 8 - ends.min() / 8 <= length else length / 2
@@ -123,6 +144,7 @@ def window(dist: Any, usual: tuple[float, float], circular: bool) -> tuple[float
     return float(low), float(high)
 
 
+@double()
 def locate(
     dist: Any, centre: np.ndarray, gradient: np.ndarray, precision: np.ndarray, sd: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -131,27 +153,27 @@ def locate(
     Returns:
         θ at the mode, then the mode and a square root of the covariance in the prior's unconstrained space.
     """
-    bound, inputs, free = constraint(dist), dist.owner.inputs, pt.dvector()
+    bound, inputs, free = whitened.constraint(dist), dist.owner.inputs, pt.dvector()
     theta = bound.backward(free, *inputs) if bound else free
     gap = theta - centre
-    loss = gap @ (0.5 * precision @ gap - gradient) - pm.logp(dist, theta).sum()
+    loss = gap @ (0.5 * precision @ gap - gradient) - whitened.log_density(dist, theta).sum()
     loss -= bound.log_jac_det(free, *inputs).sum() if bound else 0
     objective, natural = _function([free], [loss, pt.grad(loss, free)]), _function([free], theta)
-    guesses = [pt.as_tensor(centre), support_point(dist)]
+    guesses = [pt.as_tensor(centre), support_point(dist).astype("float64")]
     starts = _function([], [bound.forward(guess, *inputs) if bound else guess for guess in guesses])()
     loc = min(starts, key=lambda start: np.nan_to_num(objective(start)[0], nan=np.inf))
     if len(loc) != len(centre):
         raise ValueError("theta_prior must have a density on as many dimensions as θ has.")
     root = np.diag(np.full(len(sd), 0.3) if bound else sd)
 
-    def whitened(v: np.ndarray) -> tuple[float, np.ndarray]:
+    def standardised(v: np.ndarray) -> tuple[float, np.ndarray]:
         value, slope = objective(loc + root @ v)
         return (float(value), root.T @ slope) if np.isfinite(value) else (1e300, np.zeros_like(v))
 
     for _ in range(4):
-        loc = loc + root @ minimize(whitened, np.zeros(len(loc)), jac=True, method="BFGS").x
+        loc = loc + root @ minimize(standardised, np.zeros(len(loc)), jac=True, method="BFGS").x
         # Differences over a whole sd see past a kink, as at the centre of a Laplace prior.
-        hessian = np.array([whitened(step)[1] - whitened(-step)[1] for step in np.eye(len(loc))])
+        hessian = np.array([standardised(step)[1] - standardised(-step)[1] for step in np.eye(len(loc))])
         values, vectors = np.linalg.eigh((hessian + hessian.T) / 4)
         root = root @ vectors / np.sqrt(np.maximum(values, 0.04))
     return natural(loc), loc, root

@@ -7,8 +7,8 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
-# Sums may be reordered, which vectorises them. Infinities and NaNs keep their meaning.
-jit = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"})
+from bvmzoo.models._core.machine_code import jit
+
 _exact = numba.njit(error_model="numpy", fastmath={"contract"}, forceinline=True)
 
 BLOCK = 512

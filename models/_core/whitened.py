@@ -10,16 +10,24 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
 from pymc.distributions.transforms import _default_transform
-from pymc.logprob.abstract import _logprob
+from pymc.logprob.abstract import _logprob, _logprob_helper
 from pymc.logprob.transforms import Transform
+
+from bvmzoo.models._core import precision
 
 
 def constraint(dist: Any) -> Any:
     """PyMC's own map from the real line to the support of a distribution, if it needs one."""
     return _default_transform(dist.owner.op, dist)
+
+
+def log_density(dist: Any, value: Any) -> Any:
+    """`pm.logp`, without rounding the value to the precision that the distribution was made in."""
+    return _logprob_helper(dist, value)
 
 
 class _Linear(Transform):
@@ -34,6 +42,7 @@ class _Linear(Transform):
             return shifted if matrix is None else matrix * shifted
         return pt.dot(matrix, shifted) if matrix.ndim == 2 else (matrix * shifted[:, None, :]).sum(axis=-1)
 
+    @precision.double()
     def backward(self, value: Any, dist: Any, *frame: Any) -> Any:
         free, bound = self._free(value, *frame), constraint(dist)
         return free if bound is None else bound.backward(free, *dist.owner.inputs)
@@ -47,8 +56,10 @@ class _Linear(Transform):
                 if rotation[0].ndim == 1
                 else pt.linalg.solve(rotation[0], value, b_ndim=1)
             )
-        return (value - loc) / sd
+        # PyMC adds a jitter of this type to make a starting point.
+        return ((value - loc) / sd).astype(pytensor.config.floatX)
 
+    @precision.double()
     def log_jac_det(self, value: Any, dist: Any, *frame: Any) -> Any:
         total = pt.log(frame[1]).sum() + (frame[3] if len(frame) > 2 else 0)
         if (bound := constraint(dist)) is not None:
@@ -82,6 +93,7 @@ class _Quantile(Transform):
         j = segment(cdf, p)
         return j, pt.maximum(slope[j] * (p - cdf[j]) / density[j], -1 + 1e-15)
 
+    @precision.double()
     def backward(self, value: Any, dist: Any, table: Any, mode: Any) -> Any:
         j, growth = self._locate(value, table)
         return pt.minimum(table[0][j] + pt.log1p(growth) / table[3][j], table[0][j + 1])
@@ -91,8 +103,10 @@ class _Quantile(Transform):
         knot, cdf, density, slope, first, mass = (column[row] for row in range(6))
         within = (cdf - first + density * pt.expm1(slope * (value - knot)) / slope) / mass
         # A mode on the edge of its basin would map to infinity, where no sampler can start.
-        return -np.sqrt(2) * pt.erfcinv(2 * pt.clip(pt.stack([first + mass / 2, within]), 1e-14, 1 - 1e-14))
+        uniform = pt.clip(pt.stack([first + mass / 2, within]), *np.array([1e-14, 1 - 1e-14]))
+        return (-np.sqrt(2) * pt.erfcinv(2 * uniform)).astype(pytensor.config.floatX)
 
+    @precision.double()
     def log_jac_det(self, value: Any, dist: Any, table: Any, mode: Any) -> Any:
         j, growth = self._locate(value, table)
         return -0.5 * (value**2).sum() - pt.log(2 * np.pi * table[2][j]) - pt.log1p(growth)
@@ -149,14 +163,17 @@ class Quantile(Whitened):
 @functools.cache
 def _build(kind: type[Whitened], ndim_supp: int, label: tuple[str, str], types: tuple[Any, ...]) -> Whitened:
     inputs = [variable_type() for variable_type in types]
-    op = kind(inputs=inputs, outputs=[inputs[0].copy()], ndim_supp=ndim_supp, name=kind.__name__)
+    op = kind(
+        inputs=inputs, outputs=[inputs[0].astype("float64").copy()], ndim_supp=ndim_supp, name=kind.__name__
+    )
     op._print_name = label
     return op
 
 
 @_logprob.register(Whitened)
+@precision.double()
 def _whitened_logp(op: Whitened, values: Sequence[Any], dist: Any, *frame: Any, **kwargs: Any) -> Any:
-    return pm.logp(dist, values[0], warn_rvs=False)
+    return log_density(dist, values[0])
 
 
 @_default_transform.register(Whitened)

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from bvmzoo.models._core import functions, scan
+from bvmzoo.models._core import convergence, functions, scan
 from bvmzoo.models._core.regression import pooled
 from bvmzoo.models._harmonic.curves import Signal, Terms
 from bvmzoo.models._harmonic.kernels import inner_products, series, trig_sums
@@ -113,8 +114,22 @@ def _search(signal: Signal, highest: int, gains: Sequence[float]) -> tuple[float
     return theta, int(_criteria(signal, highest, gains, np.array([theta])).argmax()) + 1
 
 
+class LeastSquares(NamedTuple):
+    """θ̂, its variance, which is NaN if the curve has no slope, and the fitted function of the phase."""
+
+    theta: float
+    variance: float
+    function: functions.Function
+
+
 def plug_in(signal: Signal) -> Gaussian:
-    """Least squares over θ and K frequencies, with K chosen by BIC, and the θθ entry of (J′J)⁻¹."""
+    """The Gaussian about the least-squares estimate."""
+    theta, variance, _ = least_squares(signal)
+    return Gaussian.of(signal.wrap(theta) if variance > 0 else np.nan, variance, period=signal.theta_period)
+
+
+def least_squares(signal: Signal) -> LeastSquares:
+    """Least squares over θ and K frequencies, with K chosen by BIC. The variance is the θθ entry of (J′J)⁻¹."""
     limit, count = _limit(signal), sum(len(curve.t) for curve in signal.curves)
     highest, gains = min(max(8, 2 * signal.clear_frequency(limit)), limit), [1.0] * len(signal.curves)
     reweigh = len(gains) > 1 and not signal.known_noise
@@ -139,6 +154,6 @@ def plug_in(signal: Signal) -> Gaussian:
         elif 2 * chosen > highest and highest < limit:
             highest = min(2 * highest, limit)
         else:
-            return Gaussian.of(
-                signal.wrap(theta) if variance > 0 else np.nan, variance, period=signal.theta_period
-            )
+            if step**2 > 0.25 * variance:
+                convergence.warn_unconverged("the least-squares estimate")
+            return LeastSquares(theta, variance, function)

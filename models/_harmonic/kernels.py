@@ -5,7 +5,8 @@ Terms are named by their slot in the Fourier order 1, √2 cos 2πt, √2 sin 2�
 
 import numpy as np
 
-from bvmzoo.models._core.vector import BLOCK, dot, jit, turn
+from bvmzoo.models._core.machine_code import jit
+from bvmzoo.models._core.vector import BLOCK, dot, turn
 
 Array = np.ndarray
 _ROOT2 = np.sqrt(2.0)

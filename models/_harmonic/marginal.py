@@ -1,5 +1,6 @@
 """θ's marginal posterior. Given θ the model is linear and Gaussian, so f integrates out exactly."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,13 +14,15 @@ from bvmzoo.models._core import theta as theta_priors
 from bvmzoo.models._core.laplace import prior_precision
 from bvmzoo.models._core.nuisance import Hyperprior, Normal
 from bvmzoo.models._core.part import Part, scanned
-from bvmzoo.models._core.regression import Gram, Regression, data_priors
+from bvmzoo.models._core.regression import Gram, Hyperparameters, Regression, data_priors
+from bvmzoo.models._harmonic import windows
 from bvmzoo.models._harmonic.curves import Signal, Terms
 from bvmzoo.models.records import ExactPosterior
 from bvmzoo.priors import Prior, Process
 
 MAX_FREQUENCY, _MAX_IRREGULAR = 512, 128
 _WEAK = 30.0
+_SURVEY_ACCURACY = (0.002, 12.0)
 
 
 def slots(size: int, *, even: bool) -> np.ndarray:
@@ -44,6 +47,7 @@ class Marginal:
     theta_sd: Any = None
     evidence: float = 0.0
     freedom: float = 0.0
+    surveyed: Hyperparameters | None = None
 
     def grams(self, thetas: np.ndarray) -> list[Gram]:
         terms = Terms(slots(self.size, even=self.signal.even), self.process.sd(self.size))
@@ -52,24 +56,25 @@ class Marginal:
             curve.grams(thetas if curve.moves else thetas[:1], terms, level) for curve in self.signal.curves
         ]
 
-    def _chunks(self, thetas: np.ndarray) -> list[np.ndarray]:
-        return np.array_split(thetas, min(1 + len(thetas) * (self.size + 64) ** 2 // 4_000_000, len(thetas)))
+    def _chunks(self, thetas: np.ndarray, nodes: int = 1) -> list[np.ndarray]:
+        each = max((self.size + 64) ** 2, nodes)
+        return np.array_split(thetas, min(1 + len(thetas) * each // 4_000_000, len(thetas)))
+
+    def log_likelihood(self, thetas: np.ndarray) -> np.ndarray:
+        """log p(y | θ) at the central hyperparameters."""
+        logs = [self.regression.at_centre(self.grams(some), self.found) for some in self._chunks(thetas)]
+        return np.concatenate(logs)
 
     def at_centre(self, thetas: np.ndarray) -> np.ndarray:
         """log p(y, θ) at the central hyperparameters."""
-        logs = [
-            self.regression.at_centre(self.grams(some), self.found).log_density[0]
-            for some in self._chunks(thetas)
-        ]
-        return np.concatenate(logs) + self.log_prior(thetas)
+        return self.log_likelihood(thetas) + self.log_prior(thetas)
 
     def integrated(self, thetas: np.ndarray) -> np.ndarray:
         """log p(y, θ), with the hyperparameters integrated out."""
-        logs = [
-            self.regression.on_grid(self.grams(some), self.found)[1].log_density
-            for some in self._chunks(thetas)
-        ]
-        return logsumexp(np.concatenate(logs, axis=1), axis=0) + self.log_prior(thetas)
+        axes = self.surveyed or Hyperparameters.around(self.found)
+        chunks = self._chunks(thetas, nodes=math.prod(map(len, axes)))
+        logs = [logsumexp(self.regression.on_grid(self.grams(some), axes), axis=0) for some in chunks]
+        return np.concatenate(logs) + self.log_prior(thetas)
 
     @property
     def weak(self) -> bool:
@@ -88,9 +93,7 @@ class Marginal:
         at = np.array([theta])
         grams = self.grams(at)
         found, evidence = self.regression.search(grams, self.found)
-        evidence += (
-            scan.log_integral(knots, values) - self.regression.at_centre(grams, self.found).log_density.item()
-        )
+        evidence += scan.log_integral(knots, values) - self.regression.at_centre(grams, self.found).item()
         freedom = self.regression.freedom(grams, found)
         return replace(
             self,
@@ -104,13 +107,47 @@ class Marginal:
         )
 
     def averaged(self, window: tuple[float, float]) -> "Marginal":
-        """For a weak signal, the hyperparameters' posterior over all θ."""
+        """With the hyperparameters' posterior over all θ, where that at the best θ cannot stand for it."""
+        if self.needs_survey:
+            return self.resurveyed(window)
+        if not self.weak:
+            return self
         thetas = np.linspace(*window, 34)[1:-1]
         wide = [x._replace(sd=2 * x.sd) for x in self.found]
         return replace(self, found=self.regression.search(self.grams(np.append(thetas, self.theta)), wide)[0])
 
+    @property
+    def needs_survey(self) -> bool:
+        """Few points fit almost exactly at some θ and loosely at most, so each θ has a noise of its own."""
+        return self.regression.has_few_rows and any(x.sd for x in self.found)
+
+    def resurveyed(self, window: tuple[float, float]) -> "Marginal":
+        """Scan θ with the hyperparameters integrated over all of their range. This starts from the present table."""
+        # The probes are too sparse for their weights to be known, so all get the same.
+        probes = np.union1d(scan.quantiles(self.knots, self.values, 24), np.linspace(*window, 42)[1:-1])
+        axes, _ = self.regression.survey(self.grams(probes), self.log_prior(probes))
+        integrated = replace(self, surveyed=axes).integrated
+        knots, values = scan.tabulate(integrated, self.coarse(window), _SURVEY_ACCURACY)
+        typical = scan.quantiles(knots, values, 32)
+        _, found = self.regression.survey(self.grams(typical), self.log_prior(typical) - integrated(typical))
+        theta = np.array([knots[values.argmax()]])
+        return replace(
+            self,
+            found=found,
+            surveyed=axes,
+            knots=knots,
+            values=values,
+            theta=theta.item(),
+            # The highest of several broad modes is no guide to the basis size, so the ladder goes by the rest.
+            theta_sd=np.inf,
+            evidence=scan.log_integral(knots, values),
+            freedom=self.regression.freedom(self.grams(theta), found),
+        )
+
     def table(self, window: tuple[float, float], *, exact: bool) -> tuple[np.ndarray, np.ndarray]:
         """θ's log marginal on fine knots. Unless `exact` or the signal is weak, at the central hyperparameters."""
+        if self.surveyed:
+            return self.knots, self.values
         inside = (self.knots > window[0]) & (self.knots < window[1])
         start = (
             np.unique([*window, *self.knots[inside]])
@@ -173,9 +210,16 @@ def solve(
     fits = [
         _climb(signal, process, log_prior, (window[0] - margin, window[1] + margin)) for process in processes
     ]
+    best = max(fits, key=lambda fit: fit.evidence)
     if movable:
-        window = _cut(max(fits, key=lambda fit: fit.evidence))
-    return [fit.averaged(window) if fit.weak else fit for fit in fits], weights, window
+        window = _cut(best)
+    fits = [fit.averaged(window) for fit in fits]
+    if not movable:
+        best = max(fits, key=lambda fit: fit.evidence)
+        windows.warn_if_too_narrow(
+            signal, window, (best.knots, best.values), best.log_likelihood, best.coarse
+        )
+    return fits, weights, window
 
 
 def _climb(signal: Signal, process: Process, log_prior: Any, window: tuple[float, float]) -> Marginal:
@@ -189,10 +233,14 @@ def _climb(signal: Signal, process: Process, log_prior: Any, window: tuple[float
 
     def rung(size: int, below: Marginal | None) -> Marginal:
         if below is not None:
-            return replace(below, size=size).refitted(window)
+            larger = replace(below, size=size)
+            return larger.resurveyed(window) if larger.needs_survey else larger.refitted(window)
         fit = Marginal(
             signal, process, hyper, regression, log_prior, size, regression.first_guess(), y[:0], y[:0]
         )
+        if fit.needs_survey:
+            knots, values = scan.tabulate(fit.at_centre, fit.coarse(window), scan.ROUGH)
+            return replace(fit, knots=knots, values=values).resurveyed(window)
         fit = fit.refitted(window)
         return replace(fit, theta=None).refitted(window) if any(x.sd for x in fit.found) else fit
 
@@ -204,7 +252,8 @@ def _climb(signal: Signal, process: Process, log_prior: Any, window: tuple[float
     )
     top = MAX_FREQUENCY if regular or process.n_terms else _MAX_IRREGULAR
     frequencies = [k for k in 8 * 2 ** np.arange(7) if lowest <= k <= top]
-    return nuisance.climb(process, [int(k if signal.even else 2 * k + 1) for k in frequencies], rung)
+    sizes = [int(k if signal.even else 2 * k + 1) for k in frequencies]
+    return nuisance.climb(process, sizes, rung, resolution=4 * max(counts))
 
 
 def _cut(fit: Marginal) -> tuple[float, float]:

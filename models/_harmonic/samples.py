@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import betaincc, chdtrc
 
-from bvmzoo.models._core import checks
+from bvmzoo.models._core import arrays, checks, wild
 from bvmzoo.models._harmonic.curves import Curve
 
 MIN_POINTS = 5
@@ -28,6 +28,7 @@ def checked(
     name: str, t: Any, y: Any, noise: Any, missing: checks.Missing, unidentified: str
 ) -> dict[str, Any]:
     """`variables` from a user's arrays. `unidentified` says what a flat curve cannot tell."""
+    arrays.refuse_unit(arrays.unit(noise), "noise")
     per_point = np.ndim(noise) > 0
     columns = checks.columns({"t": t, name: y} | ({"noise": noise} if per_point else {}), missing)
     sd = columns["noise"] if per_point else 1.0 if noise is None else checks.positive(noise, "noise")
@@ -42,6 +43,7 @@ def checked(
         raise ValueError(f"{name} has {len(columns['t'])} points, and a curve needs at least {MIN_POINTS}.")
     if checks.is_constant(columns[name]):
         raise ValueError(f"{name} is flat, so {unidentified} is not identified.")
+    wild.refuse_in_curve(columns[name], 0.0 if noise is None else sd, name)
     return variables(name, columns["t"], columns[name], sd, (checks.label(t, "t"), checks.label(y, "y")))
 
 
@@ -59,11 +61,12 @@ def refuse_flat(curves: list[Curve], known_noise: bool, unidentified: str) -> No
                 f"The times fall on fewer than 3 points of the period {x.period:g}, so {unidentified} is not "
                 "identified. Pass period= in the units of t."
             )
-    if all(len(x.t) >= 20 and _p_value(x, known_noise) > 0.01 for x in curves):
-        raise ValueError(
-            f"The data are flat but for noise at period {curves[0].period:g}, so {unidentified} is not identified. "
-            "Check period=."
-        )
+    for name, x in zip("yz", curves, strict=False):
+        if len(x.t) >= 20 and _p_value(x, known_noise) > 0.01:
+            raise ValueError(
+                f"{name} is flat but for noise at period {x.period:g}, so {unidentified} is not identified. "
+                "Check period=."
+            )
 
 
 def _p_value(x: Curve, known_noise: bool) -> float:

@@ -5,7 +5,7 @@ from typing import Any
 import xarray as xr
 
 from bvmzoo.models._core import checks
-from bvmzoo.models._harmonic import samples
+from bvmzoo.models._harmonic import rounded_times, samples
 from bvmzoo.models._harmonic.curves import Signal
 
 
@@ -43,7 +43,7 @@ def data(
     )
     result = xr.Dataset(first | second, attrs=attrs)
     samples.refuse_flat(list(signal(result).curves), noise is not None, "the shift")
-    return result
+    return rounded_times.allowed_for(result, signal(result), attrs["period"])
 
 
 def signal(data: xr.Dataset) -> Signal:

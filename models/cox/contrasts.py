@@ -44,35 +44,37 @@ def contrast(
         mean survival as `rmst`, `rmst_lower` and `rmst_upper`.
     """
     fit, frame = Posterior(idata), frames.table(population)
-    used = [*fit.source["encoding"]["columns"], *fit.source["strata"]]
+    used = [*map(frames.key, fit.encoding.columns), *fit.strata_columns]
     if column not in used:
         raise ValueError(f"The model does not use a column {column!r}. {checks.nearest(column, used)}")
     if len(values) != 2:
         raise ValueError(f"values must be two values of {column!r}, not {values!r}.")
     at = fit.times(times)
     end = at.max() if horizon is None else fit.times(horizon)[-1]
-    points = np.append(at, fit.edges[1:])
     mass = (
         np.ones(len(frame))
         if weights is None
         else checks.columns({"weights": frames.column(frame, weights)})["weights"]
     )
     checks.refuse_rows(mass < 0, frame.index, f"Column {weights!r} is negative", "Correct them.")
-    survival, area = np.zeros((len(points), len(fit.theta))), np.zeros(len(fit.theta))
+    groups = []
     for sign, value in zip((-1, 1), values, strict=True):
         group = frame.copy(deep=False)
         group[column] = value
-        rows = fit.rows(group)
-        for stratum in np.unique(rows.stratum):
-            baseline, own = fit.baseline(stratum), np.flatnonzero(rows.stratum == stratum)
-            cumulative = baseline.at(points)
-            for relative, share in zip(
-                *_compressed(fit, rows, own, sign * mass[own] / mass.sum()), strict=True
-            ):
-                survival += share * np.exp(-relative * cumulative)
-                area += share * baseline.restricted_mean(relative, end)
-    asked, reference = np.split(np.arange(len(points)), [len(at)])
-    summaries = bands.summarise(survival.__getitem__, asked, reference, ci_prob)
+        groups.append((fit.rows(group), sign * mass / mass.sum()))
+    area, summaries = np.zeros(len(fit.theta)), np.empty((len(bands.SUMMARIES), len(at)))
+    for some, points in fit.batches(at):
+        survival = np.zeros((len(points), len(fit.theta)))
+        for rows, signed in groups:
+            for stratum in np.unique(rows.stratum):
+                baseline, own = fit.baseline(stratum), np.flatnonzero(rows.stratum == stratum)
+                cumulative = baseline.at(points)
+                for relative, share in zip(*_compressed(fit, rows, own, signed[own]), strict=True):
+                    survival += share * np.exp(-relative * cumulative)
+                    if some.start == 0:
+                        area += share * baseline.restricted_mean(relative, end)
+        asked, reference = fit.split(len(points))
+        summaries[:, some] = bands.summarise(survival.__getitem__, asked, reference, ci_prob)
     name = f"survival with {column} = {values[1]}, less {column} = {values[0]}"
     result = bands.labelled(summaries, bands.axis("time", at, fit.source["time"]), name, ci_prob)
     lower, upper = np.quantile(area, [bands.tail(ci_prob), 1 - bands.tail(ci_prob)])

@@ -11,11 +11,11 @@ _STEP = 1e-6
 
 
 class Curvature:
-    """The log-likelihood in θ and x, where the log hazard of the cells is `base` + x `design`′."""
+    """The log-likelihood in θ and x, where the log hazard is `base` + x `design`′, as (stratum, cell)."""
 
     design: np.ndarray
 
-    def __init__(self, layout: Layout, base: float) -> None:
+    def __init__(self, layout: Layout, base: np.ndarray) -> None:
         self.root, self.shift, self.base = layout.frame[:-1], layout.frame[-1], base
         # Differences are taken in standardised coordinates, where they are well conditioned.
         self.data = (*layout._replace(frame=np.eye(*layout.frame.shape)), *no_moments())
@@ -35,13 +35,32 @@ class Curvature:
     def value(self, theta: np.ndarray, x: np.ndarray) -> float:
         return self._call(self._point(theta, x))[0]
 
+    def _cell_curvature(self, point: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """Minus the Hessian's diagonal in the cells. They do not interact, so one difference gives all of it."""
+        is_cell = np.arange(len(point)) >= len(self.root)
+        return np.maximum(gradient - self._call(point + _STEP * is_cell)[1], 0)[is_cell] / _STEP
+
+    def fit_cells(
+        self, theta: np.ndarray, x: np.ndarray, cells: np.ndarray, prior_loc: np.ndarray, prior_sd: float
+    ) -> np.ndarray:
+        """Move `base` in these cells to its mode under normal priors. Returns its sd, as (stratum, cell)."""
+        for _ in range(40):
+            point = self._point(theta, x)
+            gradient = self._call(point)[1]
+            slope = gradient[len(theta) :].reshape(self.base.shape)[:, cells]
+            slope -= (self.base[:, cells] - prior_loc) / prior_sd**2
+            precision = (
+                self._cell_curvature(point, gradient).reshape(self.base.shape)[:, cells] + prior_sd**-2
+            )
+            if np.all(slope**2 < 1e-4 * precision):
+                break
+            self.base[:, cells] += np.clip(slope / precision, -1, 1)
+        return precision**-0.5
+
     def expand(self, theta: np.ndarray, x: np.ndarray) -> Quadratic:
         p, point = len(theta), self._point(theta, x)
         value, gradient = self._call(point)
-        # Cells do not interact, so one difference gives the Hessian's whole diagonal.
-        cells = (
-            np.maximum(gradient - self._call(point + _STEP * (np.arange(len(point)) >= p))[1], 0)[p:] / _STEP
-        )
+        cells = self._cell_curvature(point, gradient)
         # θ's columns cost p passes over the rows, and are kept while the fit hardly moves.
         moved = None if self.known is None else point - self.known[0]
         if moved is None or moved[:p] @ moved[:p] + cells @ moved[p:] ** 2 / cells.sum() > 1e-5:

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 from scipy.stats import chi2
 
-from bvmzoo.models._core import bands, checks, frames
+from bvmzoo.models._core import bands, checks, frames, labels
 from bvmzoo.models._core.table import Table
 from bvmzoo.models.cox.inputs import ROW_VARIABLES
 from bvmzoo.models.cox.partial import PartialLikelihood
@@ -39,8 +39,9 @@ def _kaplan_meier(at: np.ndarray, *columns: np.ndarray) -> np.ndarray:
 def _groups(fit: Posterior, data: xr.Dataset, by: Any) -> pd.Categorical:
     if by is None:
         return pd.Categorical.from_codes(data["stratum_index"].values.astype(int), fit.strata or ["all"])
-    if isinstance(by, str):
-        names, levels = list(map(str, data["covariate"].values)), fit.source["encoding"]["levels"].get(by, [])
+    if isinstance(by, str) or (isinstance(by, tuple) and by in map(frames.key, fit.encoding.columns)):
+        by = str(by)
+        names, levels = list(map(str, data["covariate"].values)), fit.encoding.levels.get(by, [])
         dummies = [f"{by}[T.{level}]" for level in levels[1:]]
         if by in names:
             values = pd.Series(data["covariates"].sel(covariate=by).values)
@@ -59,10 +60,10 @@ def _groups(fit: Posterior, data: xr.Dataset, by: Any) -> pd.Categorical:
                 f"by has {len(values)} rows, but the fitted frame had {fit.source['frame_rows']}."
             )
         values = values.iloc[data["row"].values]
-    groups = frames.labels(values)
+    groups = labels.of(values)
     checks.complete_rows({"by": frames.gaps(groups)}, values.index, None)
     checks.at_most(len(groups.categories), MAX_GROUPS, "groups")
-    return groups.rename_categories(lambda level: f"{values.name}={level}" if values.name else level)
+    return groups.rename_categories(lambda level: f"{values.name}={level}" if values.name else str(level))
 
 
 @checks.checks_keywords
@@ -148,8 +149,9 @@ def check_proportional_hazards(fit: xr.DataTree | xr.Dataset, *, level: float = 
     data = Posterior(fit).data() if isinstance(fit, xr.DataTree) else fit
     partial = PartialLikelihood(data)
     theta, _, infinite = partial.maximise()
-    g = pd.Series(partial.times).rank(pct=True).to_numpy()
-    g = g - g.mean()
+    moment = np.unique(partial.times, return_inverse=True)[1]
+    share = np.bincount(moment, partial.counts) / partial.counts.sum()
+    g = (share.cumsum() - share / 2 - 0.5)[moment]
     _, residuals, matrices = partial.terms(theta, 1.0, g, g**2)
     plain, mixed, drift = (matrix[np.ix_(~infinite, ~infinite)] for matrix in matrices)
     score, variance = (residuals @ g)[~infinite], drift - mixed @ np.linalg.solve(plain, mixed)

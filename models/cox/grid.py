@@ -1,27 +1,82 @@
 """The cells on which the hazard is constant, and the clock that maps time to the prior's index."""
 
+from typing import NamedTuple
+
 import numpy as np
+import xarray as xr
 
-from bvmzoo.models._core.index import Index, following
-from bvmzoo.models.cox.ties import Rounding
+from bvmzoo.models._core import checks
+from bvmzoo.models._core.index import Index, following, plain, quantiles
+from bvmzoo.models.cox import jumps, ties
+from bvmzoo.models.cox.jumps import Jumps
+from bvmzoo.models.cox.ties import TOLERANCE, Rounding
 
+MAX_CELLS = 4_096
 _LEVELS = np.array([0.005, 0.02, 0.05, *np.linspace(0.1, 0.9, 9), 0.96, 0.99])
 
 
-def event_clock(events: np.ndarray, origin: float, end: float, *, logarithmic: bool) -> Index:
+class TimeGrid(NamedTuple):
+    """How a model divides the follow-up.
+
+    Attributes:
+        edges: The ends of the cells.
+        clock: The map from time to the prior's index.
+        rounding: The intervals that tied times stand for.
+        jumps: The cells that have a hazard of their own.
+    """
+
+    edges: np.ndarray
+    clock: Index
+    rounding: Rounding
+    jumps: Jumps
+
+
+def for_data(data: xr.Dataset, *, cells: int | None, learned: bool) -> TimeGrid:
+    """The grid for a learned scale, or else for the paper's model, which has a plain clock and no jumps."""
+    time, event = data["time"].values, data["event"].values
+    events = event * ties.people(data["weight"].values)
+    cells = checks.count(default_cell_count(events.sum()) if cells is None else cells, "cells", MAX_CELLS)
+    origin, end = float(data["entry"].min()), float(data.attrs.get("horizon", time.max()))
+    rounding = ties.rounding(time, events, origin)
+    times, counts = np.maximum(time[event > 0], rounding.zero), events[event > 0]
+    found = jumps.NONE
+    if learned:
+        n_strata, ends_in_events = data.sizes.get("stratum", 1), bool(event[time == time.max()].all())
+        found = jumps.find(times, counts, rounding, n_strata=n_strata, ends_in_events=ends_in_events)
+    smooth = ~found.hold(times)
+    if len(found.ends) and not ties.mostly_tied(times[smooth], counts[smooth]):
+        found, rounding = jumps.as_instants(found, rounding)
+    spacing = event_clock(times[smooth], counts[smooth], origin, end, logarithmic=learned)
+    return TimeGrid(
+        edges=cell_edges(spacing, cells, rounding, found),
+        clock=spacing if learned else plain(0, end),
+        rounding=rounding,
+        jumps=found,
+    )
+
+
+def default_cell_count(n_events: float) -> int:
+    """64 cells, or 128 from 10,000 events and 256 from 200,000."""
+    return 64 if n_events < 10_000 else 128 if n_events < 200_000 else 256
+
+
+def event_clock(
+    events: np.ndarray, counts: np.ndarray, origin: float, end: float, *, logarithmic: bool
+) -> Index:
     """The average of (log) time and the share of events so far.
 
     Log time resolves a sharp early hazard, and the share of events resolves a burst wherever it falls.
     """
-    unit = float(np.quantile(events, 0.05) - origin) if logarithmic else 0.0
-    return following(events, origin, end, _LEVELS, unit)
+    unit = float(quantiles(events, 0.05, counts) - origin) if logarithmic else 0.0
+    return following(events, origin, end, levels=_LEVELS, unit=unit, counts=counts)
 
 
-def cell_edges(clock: Index, cells: int, rounding: Rounding) -> np.ndarray:
-    """Edges that are evenly spaced on the clock. None falls inside an interval of rounding."""
-    origin, *inner, end = clock.spaced(cells)
-    moved = rounding.record(np.array(inner))
-    return np.unique([origin, *moved[moved < end * (1 - 1e-9)], end])
+def cell_edges(clock: Index, cells: int, rounding: Rounding, jumps: Jumps) -> np.ndarray:
+    """Edges that are evenly spaced on the clock. None falls inside an interval of rounding, and a jump is a cell."""
+    origin, end = clock.knots[0], clock.knots[-1]
+    edges = np.unique([*rounding.record(clock.spaced(cells)[1:-1]), *jumps.starts, *jumps.ends])
+    distinct = np.diff(edges, prepend=origin) > 10 * TOLERANCE * edges
+    return np.array([origin, *edges[distinct & (edges < end * (1 - 10 * TOLERANCE))], end])
 
 
 def cell_index(clock: Index, edges: np.ndarray) -> np.ndarray:

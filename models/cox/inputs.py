@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bvmzoo.models._core import checks, frames
+from bvmzoo.models._core import checks, frames, labels, near_ties
 
 MAX_STRATA = 1_000
 ROW_VARIABLES = ("time", "event", "covariates", "entry", "weight", "offset", "stratum_index")
@@ -42,25 +42,30 @@ def data(
         entry: The column of entry times. A row is at risk on (entry, time], so several rows can describe
             one person whose covariates change.
         strata: One or more columns. Each combination of their values gets its own baseline hazard.
-        weights: The column of frequency weights. Rows of weight 0 are left out.
+        weights: The column of frequency weights. Whole numbers give the fit of the rows written out, as in
+            a life table. Rows of weight 0 are left out.
         offset: A column to add to the log hazard with coefficient 1.
         missing: "raise" refuses a missing or infinite cell in a used column. "drop" leaves its row out.
 
     Returns:
         The data along `row`, whose labels are positions in `df`.
     """
-    frame, encoding = frames.table(df), frames.Encoding.of(covariates, formula)
+    frame = frames.table(df)
+    strata = frames.names(strata, frame)
+    encoding = frames.Encoding.of(frames.names(covariates, frame), formula, strata)
     if outcome := {time, event} & set(encoding.columns):
         raise ValueError(f"Column {outcome.pop()!r} is the outcome, so it cannot be a covariate too.")
     names = {"time": time, "entry": entry, "weight": weights, "offset": offset}
     names = {role: name for role, name in names.items() if name is not None}
     rows = {role: checks.numbers(frames.column(frame, name), str(name)) for role, name in names.items()}
     rows["event"] = _events(frames.column(frame, event), event_value)
-    strata = [] if strata is None else list(strata) if isinstance(strata, list | tuple) else [strata]
-    groups = {str(name): frames.labels(frames.column(frame, name)) for name in strata}
+    groups = {str(name): labels.of(frames.column(frame, name)) for name in strata}
     parsed = encoding.parse(frame)
     used = {str(names.get(role, event)): values for role, values in rows.items()} | groups | parsed
     keep = checks.complete_rows({name: frames.gaps(x) for name, x in used.items()}, frame.index, missing)
+    clocks = [role for role in ("time", "entry") if role in rows]
+    for role, times in zip(clocks, near_ties.merged(*(rows[role][keep] for role in clocks)), strict=True):
+        rows[role][keep] = times
     _refuse_impossible({role: values[keep] for role, values in rows.items()}, names, frame.index[keep])
     keep &= rows.get("weight", np.ones(1)) > 0
     rows = {role: values[keep] for role, values in rows.items()}
@@ -68,13 +73,16 @@ def data(
         raise ValueError(f"There are no events: column {event!r} marks every row as censored.")
     if not rows["time"].any():
         raise ValueError(f"Every time in column {time!r} is 0, so there is no follow-up.")
-    encoding, matrix, labels = encoding.fit(parsed, frame.index, keep)
-    coords = {"row": np.flatnonzero(keep), "covariate": np.array(labels, dtype=str)}
+    encoding, matrix, covariate_labels = encoding.fit(parsed, frame.index, keep)
+    coords = {"row": np.flatnonzero(keep), "covariate": np.array(covariate_labels, dtype=str)}
     if groups:
-        stratum = strata_of({name: values[keep] for name, values in groups.items()})
-        checks.at_most(len(stratum.categories), MAX_STRATA, "strata")
+        groups = {name: values[keep] for name, values in groups.items()}
+        stratum = strata_of(groups)
+        checks.at_most(len(stratum.categories), MAX_STRATA, f"strata of {checks.listed(map(repr, groups))}")
+        for name, values in groups.items():
+            labels.warn_of_strays(values.value_counts().to_dict(), name)
         rows["stratum_index"], coords["stratum"] = stratum.codes, np.array(stratum.categories, dtype=str)
-    frames.refuse_collinear(matrix, labels, rows.get("stratum_index"))
+    frames.refuse_collinear(matrix, covariate_labels, rows.get("stratum_index"))
     in_days = frames.column(frame, time).dtype.kind == "m"
     source = {
         "encoding": asdict(encoding),
@@ -104,11 +112,11 @@ def strata_of(groups: dict[str, pd.Categorical]) -> pd.Categorical:
     keys = pd.MultiIndex.from_arrays([group.codes for group in groups.values()])
     codes, found = keys.factorize(sort=True)
     pairs = list(groups.items())
-    labels = [
+    names = [
         ", ".join(f"{name}={x.categories[code]}" for (name, x), code in zip(pairs, key, strict=True))
         for key in found
     ]
-    return pd.Categorical.from_codes(codes, labels)
+    return pd.Categorical.from_codes(codes, names)
 
 
 def _events(column: pd.Series, event_value: Any) -> np.ndarray:
@@ -130,6 +138,7 @@ def _events(column: pd.Series, event_value: Any) -> np.ndarray:
         plain = {str(mark).strip().casefold() for mark in marks}
         if twins := [x for x in present if x not in marks and str(x).strip().casefold() in plain]:
             raise ValueError(f"{shown}. Clean {twins[0]!r}, or list it in event_value= too.")
+        labels.warn_of_strays(dict(zip(found, np.bincount(codes[codes >= 0]), strict=True)), column.name)
     return np.array(
         [*(value in marks if value in present else np.nan for value in found), np.nan], dtype=float
     )[codes]

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bvmzoo.models._core.vector import add_multiple, dot, exp, jit
+from bvmzoo.models._core.machine_code import jit
+from bvmzoo.models._core.vector import add_multiple, dot, exp
 from bvmzoo.models.cox.moments import TOLERANCE
 from bvmzoo.models.cox.sums import grouped_sum, risk_sums
 

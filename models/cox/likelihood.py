@@ -3,12 +3,15 @@
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 
 from bvmzoo.models._core.kernel import Fused
 from bvmzoo.models._core.latent import on_grid
 from bvmzoo.models._core.observed import Observed
 from bvmzoo.models._core.reduction import derive, reduced
+from bvmzoo.models._core.whitened import Linear
+from bvmzoo.models.cox import jumps
 from bvmzoo.models.cox.inputs import ROW_VARIABLES
 from bvmzoo.models.cox.kernel import cox_log_likelihood
 from bvmzoo.models.cox.layout import Layout, arrange, cell_of
@@ -85,8 +88,22 @@ def _reduce(*arrays: np.ndarray) -> list[np.ndarray]:
     return [*layout, *expand(layout, *np.split(arrays[-1], [len(layout.frame) - 1]))]
 
 
+def _jump_rate(v: dict[str, Any]) -> Any:
+    """Add the log hazard across each jump to the current model."""
+    lengths = pm.modelcontext(None).dim_lengths
+    dims = [dim for dim in ("stratum", "jump") if dim in lengths]
+    shape = [lengths[dim] for dim in dims]
+    loc, sd = (v["jump_whitening"][row].reshape(shape) for row in (0, 1))
+    prior = pm.Normal.dist(v["jump_prior"], jumps.PRIOR.sd, size=shape)
+    return Linear.add("jump_rate", prior, loc, sd, dims=dims)
+
+
 def likelihood(v: dict[str, Any]) -> None:
     """Add the observed times to the current model."""
-    log_rate = on_grid(v).ravel() - v["log_span"]
+    log_rate = on_grid(v) - v["log_span"]
+    if "jump_cells" in v:
+        log_rate = log_rate[..., v["jump_cells"].astype("int64")].set(_jump_rate(v))
     theta = v.get("theta", v["centre"])  # With no covariates, both are empty.
-    Survival.observe("time", v["time_data"], theta, log_rate, *(v[name] for name in _CONTAINERS), dims="row")
+    Survival.observe(
+        "time", v["time_data"], theta, log_rate.ravel(), *(v[name] for name in _CONTAINERS), dims="row"
+    )

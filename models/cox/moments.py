@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial.polynomial import polyval2d
 
-from bvmzoo.models._core.vector import dot, jit
+from bvmzoo.models._core.machine_code import jit
+from bvmzoo.models._core.vector import dot
 from bvmzoo.models.cox.layout import Layout
 
 TOLERANCE = 1e-5

@@ -1,5 +1,6 @@
 """A Cox fit read back from its DataTree: the data, new rows, and draws of each stratum's baseline hazard."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -8,12 +9,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bvmzoo.models._core import checks, fits, frames
+from bvmzoo.models._core import checks, fits, frames, labels
 from bvmzoo.models._core.index import Index
 from bvmzoo.models._core.nuisance import interval_design
 from bvmzoo.models.cox import grid
 from bvmzoo.models.cox.inputs import ROW_VARIABLES, assemble, strata_of
+from bvmzoo.models.cox.jumps import INSTANT
 from bvmzoo.models.cox.layout import cell_of
+
+_VALUES_AT_ONCE = 8_000_000
 
 
 class Rows(NamedTuple):
@@ -54,21 +58,36 @@ class Posterior:
     def __init__(self, idata: xr.DataTree) -> None:
         recipe = fits.recipe(idata, "cox")
         self.idata, self.source, self.clock = idata, recipe["source"], Index(*recipe["clock"])
+        self.encoding = frames.Encoding(**self.source["encoding"])
+        self.strata_columns = [frames.key(name) for name in self.source["strata"]]
         self.constants = idata["constant_data"].to_dataset()
         self.edges, self.centre = self.constants["edges"].values, self.constants["centre"].values
         self.strata = list(idata["posterior"].dataset["stratum"].values) if self.source["strata"] else []
         count = idata["posterior"].sizes["chain"] * idata["posterior"].sizes["draw"]
         self.theta = fits.draws(idata, "theta") if len(self.centre) else np.zeros((count, 0))
+        # A study's fit holds no data, and one under `pm.do` may have no draws of θ.
+        labelled = self.constants if "covariate" in self.constants.coords else idata["posterior"].dataset
+        self.covariates = list(labelled["covariate"].values) if len(self.centre) else []
         self.baseline = cache(self._baseline)
 
-    def log_hazard(self, stratum: int, times: np.ndarray) -> np.ndarray:
-        """The smooth log baseline hazard, as (time, draw). It is level outside the outer cells' midpoints."""
+    def log_hazard(self, stratum: int, times: np.ndarray, *, instants: bool = False) -> np.ndarray:
+        """The log baseline hazard, as (time, draw). It is smooth but for jumps, and level past the outer midpoints.
+
+        A jump that takes an instant has no hazard to show, and is left out unless `instants` is set.
+        """
         middles = grid.cell_index(self.clock, self.edges)
         path = fits.paths(self.idata, interval_design, stratum if self.strata else None)
-        return path(np.clip(self.clock(times), middles[0], middles[-1])) - float(self.constants["log_span"])
+        logs = path(np.clip(self.clock(times), middles[0], middles[-1])) - float(self.constants["log_span"])
+        if "jump_cells" in self.constants:
+            rates, cells = fits.draws(self.idata, "jump_rate"), cell_of(self.edges, times)
+            rates = rates[:, stratum] if self.strata else rates
+            for cell, rate in zip(self.constants["jump_cells"].values.astype(int), rates.T, strict=True):
+                if instants or self.edges[cell] < self.edges[cell + 1] * (1 - 2 * INSTANT):
+                    logs[cells == cell] = rate
+        return logs
 
     def _baseline(self, stratum: int) -> Baseline:
-        rate = np.exp(self.log_hazard(stratum, (self.edges[1:] + self.edges[:-1]) / 2))
+        rate = np.exp(self.log_hazard(stratum, (self.edges[1:] + self.edges[:-1]) / 2, instants=True))
         steps = np.pad(rate * np.diff(self.edges)[:, None], [(1, 0), (0, 0)])
         return Baseline(self.edges, rate, steps.cumsum(axis=0))
 
@@ -88,33 +107,44 @@ class Posterior:
         """New rows, encoded as the fitted ones were. With no frame, the average row of each stratum."""
         if frame is None:
             weight = self.constants["weight"].values / self.constants["weight"].values.sum()
-            labels = np.array(self.strata or ["average"])
-            average = np.tile(weight @ self.constants["covariates"].values - self.centre, (len(labels), 1))
+            names = np.array(self.strata or ["average"])
+            average = np.tile(weight @ self.constants["covariates"].values - self.centre, (len(names), 1))
             return Rows(
-                labels,
+                names,
                 average,
-                np.full(len(labels), weight @ self.constants["offset"].values),
-                np.arange(len(labels)),
+                np.full(len(names), weight @ self.constants["offset"].values),
+                np.arange(len(names)),
             )
         frame = frames.table(frame)
         if not len(frame):
             raise ValueError("There are no rows to predict for.")
         offset, stratum = np.zeros(len(frame)), np.zeros(len(frame), dtype=int)
-        if (name := self.source["offset"]) is not None:
+        if (name := frames.key(self.source["offset"])) is not None:
             offset = checks.columns({str(name): frames.column(frame, name)})[str(name)]
         if self.strata:
-            groups = {str(name): frames.labels(frames.column(frame, name)) for name in self.source["strata"]}
+            groups = {str(name): labels.of(frames.column(frame, name)) for name in self.strata_columns}
             checks.complete_rows(
                 {name: frames.gaps(group) for name, group in groups.items()}, frame.index, None
             )
-            stratum = frames.recode(strata_of(groups), list(map(str, self.strata)), "the strata").codes
-        covariates = frames.Encoding(**self.source["encoding"]).transform(frame) - self.centre
-        labels = frame.index.map(str) if isinstance(frame.index, pd.MultiIndex) else frame.index
-        return Rows(labels.to_numpy(), covariates, offset, stratum)
+            stratum = labels.recode(strata_of(groups), list(map(str, self.strata)), "the strata").codes
+        covariates = self.encoding.transform(frame, self.covariates) - self.centre
+        index = frame.index.map(str) if isinstance(frame.index, pd.MultiIndex) else frame.index
+        return Rows(index.to_numpy(), covariates, offset, stratum)
 
     def predictor(self, rows: Rows, index: Any) -> np.ndarray:
         """Draws of θ′z + offset for the chosen rows. The draw is the last axis."""
         return rows.covariates[index] @ self.theta.T + np.asarray(rows.offset[index])[..., None]
+
+    def batches(self, times: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """A bounded number of times at once, each batch followed by the edges, which set the simultaneous band."""
+        step = max(_VALUES_AT_ONCE // len(self.theta), len(self.edges))
+        for start in range(0, len(times), step):
+            some = slice(start, start + step)
+            yield some, np.append(times[some], self.edges[1:])
+
+    def split(self, n_points: int) -> list[np.ndarray]:
+        """The positions in a batch of its times, and of its edges."""
+        return np.split(np.arange(n_points), [n_points - len(self.edges) + 1])
 
     def times(self, times: Any) -> np.ndarray:
         """Times within the follow-up. By default, 101 that span it."""

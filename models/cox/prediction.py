@@ -50,24 +50,22 @@ def predict(
     fit = Posterior(idata)
     new, at = fit.rows(rows), fit.times(times)
     checks.at_most(len(new.labels) * len(at), MAX_POINTS, "predictions (rows × times)")
-    points = np.append(at, fit.edges[1:])
-    asked, reference = np.split(np.arange(len(points)), [len(at)])
     distinct = np.column_stack([new.stratum, new.offset, new.covariates])
     _, first, inverse = np.unique(distinct, axis=0, return_index=True, return_inverse=True)
 
     def summarise(logs: np.ndarray, row: int) -> np.ndarray:
-        eta = fit.predictor(new, row)
+        eta, (asked, reference) = fit.predictor(new, row), fit.split(len(logs))
         return bands.summarise(lambda index: logs[index] + eta, asked, reference, ci_prob, _LINKS[kind])
 
     results = np.empty((len(first), len(bands.SUMMARIES), len(at)))
     for stratum in np.unique(new.stratum):
-        with np.errstate(divide="ignore"):
-            logs = (
-                fit.log_hazard(stratum, points)
-                if kind == "hazard"
-                else np.log(fit.baseline(stratum).at(points))
-            )
         own = np.flatnonzero(new.stratum[first] == stratum)
-        results[own] = bands.in_threads(partial(summarise, logs), first[own])
+        for some, points in fit.batches(at):
+            with np.errstate(divide="ignore"):
+                is_hazard = kind == "hazard"
+                logs = (
+                    fit.log_hazard(stratum, points) if is_hazard else np.log(fit.baseline(stratum).at(points))
+                )
+            results[own, :, some] = bands.in_threads(partial(summarise, logs), first[own])
     coords = {"row": new.labels} | bands.axis("time", at, fit.source["time"])
     return bands.labelled(results[inverse].swapaxes(0, 1), coords, kind.replace("_", " "), ci_prob)

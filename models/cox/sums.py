@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bvmzoo.models._core.vector import BLOCK, add_multiple, dot, exp, expm1, jit, log
+from bvmzoo.models._core.machine_code import jit
+from bvmzoo.models._core.vector import BLOCK, add_multiple, dot, exp, expm1, log
 
 
 @jit

@@ -4,14 +4,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+# For looking a time up among edges that were computed from it.
 TOLERANCE = 1e-12
 
 
-def merged(*columns: np.ndarray) -> list[np.ndarray]:
-    """The columns, with times that differ only by floating-point error made equal."""
-    distinct, inverse = np.unique(np.concatenate(columns), return_inverse=True)
-    first = np.append(True, np.diff(distinct) > TOLERANCE * distinct[1:])
-    return np.split(distinct[first][np.cumsum(first) - 1][inverse], len(columns))
+def frequencies(weight: np.ndarray) -> np.ndarray:
+    """How many people each row stands for: its weight if all weights are whole numbers, and otherwise 1."""
+    return weight if np.array_equal(weight, weight.round()) else np.ones_like(weight)
+
+
+def people(weight: np.ndarray) -> np.ndarray:
+    """`frequencies`, for telling rounded times from exact ones. A life table's counts need not be whole."""
+    return np.maximum(weight.round(), 1) if np.median(weight) >= 10 else frequencies(weight)
 
 
 class Rounding(NamedTuple):
@@ -32,17 +36,18 @@ class Rounding(NamedTuple):
         start, which keeps the risk sets of the partial likelihood. `xp` is NumPy or `pytensor.tensor`.
         """
         time = xp.where(time > 0, time, self.zero)
-        start, end = self._around(time, xp)
+        start, end = self.around(time, xp)
         grouped = (event > 0) & (time > start * (1 + TOLERANCE))
         exit_ = xp.where(grouped, start, self._floor(time, start, end, xp))
-        return self._floor(entry, *self._around(entry, xp), xp), exit_, xp.where(grouped, end - start, 0.0)
+        return self._floor(entry, *self.around(entry, xp), xp), exit_, xp.where(grouped, end - start, 0.0)
 
     def record(self, time: np.ndarray) -> np.ndarray:
         """Exact event times as they would have been recorded."""
-        start, end = self._around(time, np)
+        start, end = self.around(time)
         return np.where(time > start, end, time)
 
-    def _around(self, time: Any, xp: Any) -> tuple[Any, Any]:
+    def around(self, time: Any, xp: Any = np) -> tuple[Any, Any]:
+        """The start and the end of the first interval that ends at or after each time."""
         index = xp.searchsorted(self.intervals[1][:-1], time * (1 - TOLERANCE))
         return self.intervals[0][index], self.intervals[1][index]
 
@@ -51,19 +56,28 @@ class Rounding(NamedTuple):
         return xp.where((time > start) & (time < end * (1 - TOLERANCE)), start, time)
 
 
-def rounding(time: np.ndarray, event: np.ndarray, origin: float) -> Rounding:
-    """Infer the intervals from the event times.
+def mostly_tied(times: np.ndarray, counts: np.ndarray) -> bool:
+    """Whether most events share their time with another, which shows that the times were rounded."""
+    tied = np.bincount(np.unique(times, return_inverse=True)[1], counts)
+    return bool(tied[tied > 1].sum() > tied.sum() / 2)
+
+
+def rounding(time: np.ndarray, events: np.ndarray, origin: float) -> Rounding:
+    """Infer the intervals from the times, given each row's number of events.
 
     A tied time reaches back to the event time before it, but no further than the next one lies ahead. If
     most events are tied, the times were rounded, and a lone event also stands for the finest step seen.
     """
-    distinct, counts = np.unique(merged(time[event > 0])[0], return_counts=True)
+    distinct, inverse = np.unique(time[events > 0], return_inverse=True)
+    counts = np.bincount(inverse, events[events > 0])
     step = np.diff(distinct).min(initial=np.inf)
     zero = time[time > 0].min() / 2 if distinct[0] == 0 else 0.0
     distinct[0] = max(distinct[0], zero)
     before = np.diff(distinct, prepend=origin)
     after = np.append(before[1:], 2 * before[-2] if len(before) > 1 else np.inf)
-    lone = step if counts[counts > 1].sum() > counts.sum() / 2 else 0.0
-    width = np.minimum(before, np.where(counts > 1, after, lone))
+    lone = step if mostly_tied(distinct, counts) else 0.0
+    # Among very many events a few tie by chance, and their intervals would change nothing but the speed.
+    is_tied = counts > (1 if lone else max(1, 1e-5 * counts.sum()))
+    width = np.minimum(before, np.where(is_tied, after, lone))
     intervals = np.array([distinct - width, distinct])[:, width > 0]
     return Rounding(np.append(intervals, np.full((2, 1), 1e300), axis=1), zero)

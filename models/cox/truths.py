@@ -55,7 +55,7 @@ def truth(beta: float = 2.0, theta: Any = 0.7) -> Truth:
 def simulate(truth: Truth, n: int, seed: Any = None) -> xr.Dataset:
     """n independent rows, as `data` returns them."""
     rng, n = np.random.default_rng(seed), checks.count(n, "n")
-    checks.at_most(n * len(truth.theta), frames.MAX_CELLS, "cells (rows × covariates)")
+    checks.covariates_fit(len(truth.theta), rows=n)
     z = rng.uniform(-1, 1, (n, len(truth.theta)))
     times, cumulative = truth.cumulative
     failure = np.interp(rng.exponential(size=n) * np.exp(-z @ truth.theta), cumulative, times, right=np.inf)

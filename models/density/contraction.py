@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from bvmzoo.models._core import cells, fits
 from bvmzoo.models._core.bounds import theory_bounds
-from bvmzoo.models.density.prediction import log_density
+from bvmzoo.models.density.prediction import fitted_law
 from bvmzoo.models.density.truths import Truth
 from bvmzoo.priors import Prior, RLProcess
 
@@ -39,7 +39,7 @@ def distances(
         raise ValueError(
             "The density model has no exact posterior. Pass fit=sample(density.model(data, prior))."
         )
-    w, rng = log_density(fit, data["edges"].values)[0](cells.MIDDLES), np.random.default_rng(seed)
+    w, rng = fitted_law(fit).log_density(cells.MIDDLES), np.random.default_rng(seed)
     for process, size, own in fits.picked(fit):
         if isinstance(process, RLProcess) and process.scale != "learn" and process.n_terms is None:
             w[:, own] += _tail(process, size) @ rng.standard_normal((cells.COUNT, own.sum()))

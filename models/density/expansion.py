@@ -5,7 +5,7 @@ import xarray as xr
 from scipy.special import logsumexp
 
 from bvmzoo.models._core import cells, checks, functions
-from bvmzoo.models.density.prediction import log_density
+from bvmzoo.models.density.prediction import fitted_law
 from bvmzoo.models.density.truths import Truth
 from bvmzoo.models.lan import Local
 
@@ -33,6 +33,6 @@ def local(data: xr.Dataset, truth: Truth) -> Local:
         function_score=(counts - len(x) * mass) / np.sqrt(len(x)),
         log_ratio=lambda theta, f: counts @ (f - f0) - len(x) * logsumexp(f - f0, b=mass),
         basis=cells.basis,
-        draws=lambda idata: log_density(idata, data["edges"].values)[0](cells.MIDDLES),
+        draws=lambda idata: fitted_law(idata).log_density(cells.MIDDLES),
         centred=True,
     )

@@ -7,13 +7,13 @@ import pymc as pm
 import xarray as xr
 
 from bvmzoo.models._core import checks, index, laplace, nuisance, theta
-from bvmzoo.models._core.logistic import Logistic
+from bvmzoo.models._core.logistic import Intervals, Logistic
 from bvmzoo.models._core.nuisance import Hyperprior, Normal
 from bvmzoo.models._core.part import Part, linear_natural
 from bvmzoo.models._core.plan import Plan, assemble
 from bvmzoo.models._core.reduction import reduced
 from bvmzoo.models.density.inputs import VARIABLES
-from bvmzoo.models.density.likelihood import counts, likelihood
+from bvmzoo.models.density.likelihood import GRID_VARIABLES, Counts, counts, likelihood
 from bvmzoo.priors import Prior, Process, RLProcess
 
 DEFAULT_PRIOR = RLProcess(1.5, scale="learn")
@@ -31,7 +31,8 @@ def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None)
         theta_prior: Must be None, because the prior on w sets that of θ.
 
     Returns:
-        A model with the variables `coef` and `theta`, and `scale` if it is learned.
+        A model with the variables `coef` and `theta`, and `scale` if it is learned. If the sample has point
+        masses, `atom_log_odds` holds the log odds of each against the values that are not at one.
     """
     return plan(data, prior, theta_prior).build()
 
@@ -40,22 +41,31 @@ def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) 
     """The arrays of `model`."""
     theta.refuse_for_functional(theta_prior)
     x, _, edges, functional = checks.variables(data, VARIABLES, "density").values()
+    grid = checks.variables(data, GRID_VARIABLES, "density")
     processes, weights = nuisance.components(prior, DEFAULT_PRIOR, len(x))
-    ends, distinct = (edges[0], edges[-1]), len(np.unique(x))
-    axis = index.tapering(x, *ends) if processes[0].scale == "learn" else index.plain(*ends)
-    middles, (tally, log_widths) = axis((edges[1:] + edges[:-1]) / 2), reduced(counts, x, edges)
+    ends, continuous = (edges[0], edges[-1]), x[~np.isin(x, grid["atoms"])]
+    axis = index.tapering(continuous, *ends) if processes[0].scale == "learn" else index.plain(*ends)
+    middles, tally = axis((edges[1:] + edges[:-1]) / 2), Counts(*reduced(counts, x, *grid.values()))
+    resolution = min(len(edges) / 2, len(np.unique(continuous)))
+    with np.errstate(divide="ignore"):
+        log_widths, log_shares = np.log(tally.open_widths), np.log(tally.shares)
 
     def fit(process: Process) -> Part:
         hyper = Hyperprior(nuisance.hyperprior(process, _SCALE, None).scale, None)
 
         def rung(size: int, below: laplace.Mode | None) -> laplace.Mode:
             design = laplace.design(nuisance.interval_design(process, middles, size), process, hyper)
-            target = Logistic(tally @ design, len(x), design, log_widths)
+            intervals = Intervals(tally.rounded, design[tally.cells][None], log_shares[None])
+            target = Logistic(
+                statistic=tally.exact @ design,
+                n=len(continuous),
+                design=design,
+                log_widths=log_widths,
+                intervals=intervals if len(tally.rounded) else None,
+            )
             return laplace.find_mode(target, hyper, laplace.start(below, 0, 1, size), np.eye(0))
 
-        mode = nuisance.climb(
-            process, nuisance.resolvable(_SIZES, process, min(len(edges), distinct) / 2), rung
-        )
+        mode = nuisance.climb(process, _SIZES, rung, resolution=resolution)
         basis = nuisance.interval_design(process, middles, mode.x.shape[1] - 1)
         return Part(
             process,
@@ -67,14 +77,18 @@ def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) 
             basis=basis,
         )
 
+    fixed = grid | {"functional": functional}
+    if len(tally.atoms):
+        odds, variance = tally.atoms / len(continuous), 1 / tally.atoms + 1 / len(continuous)
+        fixed["atom_whitening"] = np.array([np.log(odds), np.sqrt(variance)])
     return assemble(
         "density",
         likelihood,
         [fit(process) for process in processes],
         weights,
         data={"x_data": (("point",), x)},
-        fixed={"edges": edges, "functional": functional},
-        coords={},
+        fixed=fixed,
+        coords={"atom": grid["atoms"]} if len(tally.atoms) else {},
         recipe={"index": axis, "name": data["x"].attrs["long_name"]},
     )
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._core import checks, functions, index
+from bvmzoo.models._core import checks, functions, index, recording
+from bvmzoo.models.density.support import default_support
 
 VARIABLES = ("x", "influence", "edges", "functional")
 
@@ -21,41 +22,56 @@ def data(
     """Check a sample.
 
     Args:
-        x: The sample.
+        x: The sample. Rounding, and point masses such as many exact zeros, are inferred from its ties.
         support: The interval (low, high) that holds the density. By default it is the sample's range, widened
-            at each end by a tenth, or by less where the sample stops sharply.
+            by up to a tenth where the sample tails off. It ends where the sample stops sharply. If no value is
+            negative it does not pass 0, nor 1 or 100 if the sample stops just short of that.
         functional: A function a, so that θ = E a(X). By default a(x) = x, and θ is the mean.
         missing: "raise" refuses a missing or infinite value. "drop" leaves it out.
     """
-    sample = checks.sample(x, missing)
+    sample = recording.sample(x, missing)
     if support is None:
-        ends = np.quantile(sample, [0, 0.1, 0.9, 1])
-        margins = np.clip(2 * np.diff(ends)[::2], np.ptp(sample) / len(sample), np.ptp(sample) / 10)
-        low, high = ends[0] - margins[0], ends[-1] + margins[1]
+        low, high = default_support(sample)
     else:
         ends = checks.points(support, "support")
         if len(ends) != 2 or ends[0] >= ends[1]:
             raise ValueError(f"support must be (low, high) with low < high, not {support!r}.")
         low, high = ends
         problem = f"The sample lies outside the support {low:g} to {high:g}"
-        checks.refuse_rows(
-            (sample < low) | (sample > high), np.arange(len(sample)), problem, "Widen support=."
-        )
+        outside = (sample.values < low) | (sample.values > high)
+        checks.refuse_rows(outside, np.arange(len(outside)), problem, "Widen support=.")
     return assemble(sample, low, high, functional, checks.label(x, "x"))
 
 
 def assemble(
-    x: np.ndarray, low: float, high: float, functional: functions.Function | None, name: str
+    sample: recording.Sample, low: float, high: float, functional: functions.Function | None, name: str
 ) -> xr.Dataset:
-    """The sample, the cells on which the density is constant, and the functional at both."""
+    """The sample and how it was recorded, the cells on which the density is constant, and the functional."""
+    x, (marks, steps), atoms = sample
     cells = 256 if len(x) < 2_000 else 512 if len(x) < 50_000 else 1024
-    edges = np.unique(index.tapering(x, low, high).spaced(cells))
-    inside = edges[:-1, None] + np.diff(edges)[:, None] * (np.arange(16) + 0.5) / 16
-    averages = functions.values(functional or np.asarray, inside.ravel()).reshape(inside.shape).mean(axis=1)
+    edges = np.unique(index.tapering(x[~np.isin(x, atoms)], low, high).spaced(cells))
+    # Rounding that is far finer than the cells does not change their counts.
+    steps = steps * (8 * steps > np.diff(edges)[np.searchsorted(edges[1:-1], marks)])
+    reach = recording.Rounding(marks, steps).intervals(atoms)[1] / 2
+    edges = np.unique(np.clip([*edges, *atoms, *(atoms - reach), *(atoms + reach)], low, high))
+    widths = np.diff(edges)
+    closed = (np.abs((edges[1:] - widths / 2)[:, None] - atoms) < reach).any(axis=1)
+
+    functional = functional or np.asarray
+    inside = edges[:-1, None] + widths[:, None] * (np.arange(16) + 0.5) / 16
+    averages = functions.values(functional, inside.ravel()).reshape(inside.shape).mean(axis=1)
+    averages = np.append(averages, functions.values(functional, atoms) if len(atoms) else [])
     if not np.ptp(averages):
         raise ValueError("functional is constant on the support, so θ is known.")
-    columns = {
-        "influence": ("point", functions.values(functional or np.asarray, x).copy()),
-        "edges": ("edge", edges),
-    }
-    return xr.Dataset({"x": ("point", x, {"long_name": name}), **columns, "functional": ("cell", averages)})
+    return xr.Dataset(
+        {
+            "x": ("point", x, {"long_name": name}),
+            "influence": ("point", functions.values(functional, x).copy()),
+            "edges": ("edge", edges),
+            "open_widths": ("cell", widths * ~closed),
+            "marks": ("mark", marks),
+            "steps": ("mark", steps),
+            "atoms": ("atom", atoms),
+            "functional": ("cell_or_atom", averages),
+        }
+    )

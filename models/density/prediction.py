@@ -1,6 +1,6 @@
 """The fitted density, distribution function and quantiles."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -13,12 +13,35 @@ from bvmzoo.models._core.nuisance import interval_design
 _KINDS = ("density", "cdf", "quantile")
 
 
-def log_density(idata: xr.DataTree, edges: np.ndarray) -> tuple[bands.Curve, np.ndarray]:
-    """The draws of log p as a curve, and the draws of each cell's probability."""
+class _Law(NamedTuple):
+    """Draws of the fitted law.
+
+    Attributes:
+        log_density: The log density of its continuous part.
+        edges: The ends of its cells. An atom is a cell of no width.
+        masses: The probabilities, as (cell, draw).
+    """
+
+    log_density: bands.Curve
+    edges: np.ndarray
+    masses: np.ndarray
+
+
+def fitted_law(idata: xr.DataTree) -> _Law:
+    """Read the law's draws from a fit."""
     index, path = Index(*fits.recipe(idata, "density")["index"]), fits.paths(idata, interval_design)
-    log_masses = path(index((edges[1:] + edges[:-1]) / 2)) + np.log(np.diff(edges))[:, None]
-    total = logsumexp(log_masses, axis=0)
-    return lambda x: path(index(x)) - total, np.exp(log_masses - total)
+    edges, has_atoms = fits.constant(idata, "edges"), fits.has(idata, "atom_log_odds")
+    widths = fits.constant(idata, "open_widths") if has_atoms else np.diff(edges)
+    w = path(index((edges[1:] + edges[:-1]) / 2))
+    total = logsumexp(w, b=widths[:, None], axis=0)
+    masses = np.exp(w - total) * widths[:, None]
+    if has_atoms:
+        odds, atoms = np.exp(fits.draws(idata, "atom_log_odds")).T, fits.constant(idata, "atoms")
+        total += np.log1p(odds.sum(axis=0))
+        at = np.searchsorted(edges, atoms)
+        masses = np.insert(masses, at, odds, axis=0) / (1 + odds.sum(axis=0))
+        edges = np.insert(edges, at, atoms)
+    return _Law(lambda x: path(index(x)) - total, edges, masses)
 
 
 @checks.checks_keywords
@@ -34,17 +57,18 @@ def predict(
     Args:
         idata: A fit of `density.model`.
         x: Points within the support, or probabilities for the quantiles. By default they cover the range.
-        kind: Which curve. Quantiles are along the dim `probability`, and the others along `x`.
+        kind: Which curve. Quantiles are along the dim `probability`, and the others along `x`. Point
+            masses are jumps of the distribution function, and are left out of the density.
         ci_prob: The probability of both bands.
     """
     if kind not in _KINDS:
         raise ValueError(f"There is no kind {kind!r}. {checks.nearest(kind, _KINDS)}")
-    name, edges = fits.recipe(idata, "density")["name"], fits.constant(idata, "edges")
-    curve, masses = log_density(idata, edges)
+    name, (curve, edges, masses) = fits.recipe(idata, "density")["name"], fitted_law(idata)
+    reference = np.unique(edges)
     if kind == "density":
         # The square root steadies the variance, and keeps the band narrow where the density vanishes.
         return bands.curve_dataset(
-            lambda at: np.exp(curve(at) / 2), x, edges, "x", (name, kind), ci_prob, bands.square
+            lambda at: np.exp(curve(at) / 2), x, reference, "x", (name, kind), ci_prob, bands.square
         )
     below = np.pad(masses.cumsum(axis=0), [(1, 0), (0, 0)])
     if kind == "quantile":
@@ -63,10 +87,12 @@ def predict(
         )
 
     def angle(at: np.ndarray) -> np.ndarray:
-        cell = np.searchsorted(edges[1:-1], at)
-        cdf = below[cell] + masses[cell] * ((at - edges[cell]) / np.diff(edges)[cell])[:, None]
+        cell = np.searchsorted(edges[1:-1], at, side="right")
+        width = np.diff(edges)[cell]
+        share = np.divide(at - edges[cell], width, out=np.ones_like(at), where=width > 0)
+        cdf = below[cell] + masses[cell] * share[:, None]
         return np.arcsin(np.sqrt(cdf.clip(0, 1)))
 
     return bands.curve_dataset(
-        angle, x, edges, "x", (name, "probability"), ci_prob, lambda a: np.sin(a.clip(0, np.pi / 2)) ** 2
+        angle, x, reference, "x", (name, "probability"), ci_prob, lambda a: np.sin(a.clip(0, np.pi / 2)) ** 2
     )

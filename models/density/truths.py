@@ -10,6 +10,7 @@ from scipy.optimize import brentq
 from scipy.special import softmax
 
 from bvmzoo.models._core import checks, functions
+from bvmzoo.models._core.recording import EXACT, Sample
 from bvmzoo.models.contract import PriorDraw
 from bvmzoo.models.density.inputs import assemble
 from bvmzoo.priors import Prior, RLProcess
@@ -77,9 +78,8 @@ def truth(
 def simulate(truth: Truth, n: int, seed: Any = None) -> xr.Dataset:
     """n independent points, as `data` returns them."""
     uniform = np.random.default_rng(seed).random(checks.count(n, "n"))
-    return assemble(
-        np.interp(uniform, np.append(0, truth.masses.cumsum()), _EDGES), 0.0, 1.0, truth.functional, "x"
-    )
+    x = np.interp(uniform, np.append(0, truth.masses.cumsum()), _EDGES)
+    return assemble(Sample(x, EXACT, atoms=np.zeros(0)), 0.0, 1.0, truth.functional, "x")
 
 
 def prior_draw(n: int, seed: Any = None, prior: Prior | None = None) -> PriorDraw:

@@ -32,6 +32,7 @@ class Design:
         spacing, distinct = index.following(x, *ends), np.unique(x)
         self.index = spacing if learned else index.plain(*ends)
         self.knots = distinct if len(distinct) <= _KNOTS else np.unique(spacing.spaced(_KNOTS - 1))
+        self.labels = list(data["covariate"].values)
         self.centre = z.mean(axis=0) * learned
         (diagonal, above), cross, squares, facts = sums(y, z, x, self.centre, self.knots)
         self.hats = np.diag(diagonal) + np.diag(above[:-1], 1) + np.diag(above[:-1], -1)
@@ -71,7 +72,7 @@ class Design:
             gram = Gram((basis.T @ self.hats @ basis)[None], (cross @ basis).T[None], squares[None])
             return linear.Linear.of(regression, gram, np.eye(p + 1)[1:], None, below)
 
-        return nuisance.climb(process, _SIZES, rung)
+        return nuisance.climb(process, _SIZES, rung, resolution=4 * len(self.knots))
 
     def part(self, process: Process, theta_prior: Any) -> Part:
         fit, hyper = self.fit(process), nuisance.hyperprior(process, self.scale, self.level)
@@ -86,6 +87,7 @@ class Design:
         explained = hessian[linear_part, own] @ np.linalg.solve(inner + ridge, columns)
         precision = hessian[linear_part, linear_part] + explained[:, 1:]
         gradient = natural[linear_part] - explained[:, 0] - precision @ fit.theta
+        theta.warn_if_excluded(theta_prior, fit.theta, fit.theta_sd, self.labels)
         frame = effects(fit.theta, gradient, precision, self.default, theta_prior)[1]
         noise, basis = fit.regression.noise_posterior(fit.found), self.basis(process, len(own) - 1)
         return Part(

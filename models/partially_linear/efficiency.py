@@ -5,7 +5,7 @@ import xarray as xr
 
 from bvmzoo.models._core import checks, functions
 from bvmzoo.models.partially_linear.inputs import ROW_VARIABLES
-from bvmzoo.models.partially_linear.splines import splines
+from bvmzoo.models.partially_linear.splines import residuals
 from bvmzoo.models.partially_linear.truths import Truth
 from bvmzoo.models.records import Gaussian
 
@@ -22,16 +22,13 @@ def efficient_gaussian(data: xr.Dataset, truth: Truth | None = None) -> Gaussian
         noise = y - z @ truth.theta - functions.values(truth.function, x)
         centre = truth.theta + noise @ (z - functions.values(truth.gamma, x)[:, None]) / n
         return Gaussian.of(centre, truth.noise**2 / n * np.eye(p), form="oracle", labels=labels)
-    basis = splines(x, p, x)
     columns = np.column_stack([z, y])
     columns -= columns.mean(axis=0)
     units = columns.std(axis=0)
     columns /= units
-    solved, _, rank, _ = np.linalg.lstsq((basis.T @ basis).toarray(), basis.T @ columns, rcond=1e-12)
-    columns -= basis @ solved
+    columns, rank = residuals(columns, x, n_covariates=p)
     inverse = np.linalg.inv(columns[:, :-1].T @ columns[:, :-1] + 1e-13 * n * np.eye(p))
     estimate = inverse @ (columns[:, -1] @ columns[:, :-1])
     variance = np.sum((columns[:, -1] - columns[:, :-1] @ estimate) ** 2) / max(n - p - rank, 1)
-    # A covariate that is a function of x leaves no residual, and so has no Gaussian.
-    units = np.where(n * np.diag(inverse) < 1e10, units[-1] / units[:-1], np.nan)
+    units = units[-1] / units[:-1]
     return Gaussian.of(estimate * units, variance * inverse * np.outer(units, units), labels=labels)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._core import checks, frames
+from bvmzoo.models._core import checks, frames, wild
+from bvmzoo.models.partially_linear.identification import refuse_functions_of_smooth
 
 ROW_VARIABLES = ("y", "covariates", "x")
 
@@ -34,7 +35,8 @@ def data(
     Returns:
         The data along `row`, whose labels are positions in `df`.
     """
-    frame, encoding = frames.table(df), frames.Encoding.of(covariates, formula)
+    frame = frames.table(df)
+    encoding = frames.Encoding.of(frames.names(covariates, frame), formula)
     if not encoding.columns:
         raise ValueError("Pass covariates= or formula=: their coefficients are θ.")
     if y in (smooth, *encoding.columns):
@@ -51,6 +53,9 @@ def data(
     if checks.is_constant(response):
         raise ValueError(f"The response {y!r} is constant, so there is nothing to explain.")
     frames.refuse_collinear(np.column_stack([matrix, x]), [*labels, f"{smooth} (smooth)"])
+    refuse_functions_of_smooth(matrix, labels, x, str(smooth))
+    wild.warn_of_codes(response, str(y))
+    wild.warn_of_codes(x, str(smooth))
     return assemble(response, matrix, x, labels, np.flatnonzero(keep), (str(smooth), str(y)))
 
 

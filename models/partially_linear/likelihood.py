@@ -8,9 +8,10 @@ from scipy import sparse
 
 from bvmzoo.models._core.kernel import Fused
 from bvmzoo.models._core.latent import on_grid
+from bvmzoo.models._core.machine_code import jit
 from bvmzoo.models._core.observed import NormalRows, normal_facts
 from bvmzoo.models._core.reduction import derive, reduced
-from bvmzoo.models._core.vector import add_multiple, dot, jit
+from bvmzoo.models._core.vector import add_multiple, dot
 
 
 class Sums(NamedTuple):

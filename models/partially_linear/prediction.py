@@ -41,7 +41,7 @@ def predict(idata: xr.DataTree, x: Any = None, *, at: Any = None, ci_prob: float
     )
     for name in (at or {}).keys() - values.keys():
         raise ValueError(f"There is no covariate {name!r}. {checks.nearest(name, values)}")
-    z = checks.points(list((values | (at or {})).values()), "at")
+    z = np.concatenate([checks.points(value, name) for name, value in (values | (at or {})).items()])
     index, f, effect = Index(*recipe["index"]), smooth_term(idata), fits.draws(idata, "theta") @ z
     reference = np.union1d(index.spaced(128), np.linspace(index.knots[0], index.knots[-1], 65))
     return bands.curve_dataset(lambda points: f(points) + effect, x, reference, "x", recipe["names"], ci_prob)

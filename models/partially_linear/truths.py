@@ -7,7 +7,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bvmzoo.models._core import checks, frames, functions
+from bvmzoo.models._core import checks, functions
 from bvmzoo.models.contract import PriorDraw
 from bvmzoo.models.partially_linear.inputs import assemble
 from bvmzoo.priors import Prior, RLProcess
@@ -46,7 +46,7 @@ def truth(beta: float = 2.0, theta: Any = 0.7, *, gamma_beta: float | None = Non
 def simulate(truth: Truth, n: int, seed: Any = None) -> xr.Dataset:
     """n independent rows, as `data` returns them."""
     rng, n, p = np.random.default_rng(seed), checks.count(n, "n"), len(truth.theta)
-    checks.at_most(n * p, frames.MAX_CELLS, "cells (rows × covariates)")
+    checks.covariates_fit(p, rows=n)
     x = rng.random(n)
     z = functions.values(truth.gamma, x)[:, None] + rng.standard_normal((n, p))
     y = z @ truth.theta + functions.values(truth.function, x) + truth.noise * rng.standard_normal(n)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._core import checks
-from bvmzoo.models._harmonic import samples
+from bvmzoo.models._core import arrays, checks
+from bvmzoo.models._harmonic import rounded_times, samples
 from bvmzoo.models._harmonic.curves import Signal, StretchedCurve
 
 MAX_CYCLES = 100_000
@@ -23,6 +23,7 @@ def data(t: Any, y: Any, search: Any, *, noise: Any = None, missing: checks.Miss
         noise: The noise's standard deviation, as one number or one per point. By default it is unknown.
         missing: "raise" refuses a missing or infinite value. "drop" leaves its point out.
     """
+    arrays.refuse_unit(arrays.unit(search), "search")
     if np.shape(search) != (2,) or not checks.positive(search[0], "search") < checks.positive(
         search[1], "search"
     ):
@@ -35,9 +36,10 @@ def data(t: Any, y: Any, search: Any, *, noise: Any = None, missing: checks.Miss
             f"The times span {last - first:g}, less than the shortest period {low:g}, so none is identified."
         )
     checks.at_most(int((last - first) / low), MAX_CYCLES, "cycles of the shortest period in search=")
-    return result.assign_attrs(
+    result = result.assign_attrs(
         search=[low, high], origin=(first + last) / 2, known_noise=int(noise is not None)
     )
+    return rounded_times.allowed_for(result, signal(result), low)
 
 
 def signal(data: xr.Dataset) -> Signal:

@@ -20,6 +20,8 @@ def efficient_gaussian(data: xr.Dataset, truth: Truth | None = None) -> Gaussian
         return Gaussian.of(truth.theta + step, 1 / (len(x) * truth.information), form="oracle")
     n, theta = len(x), float(np.mean(np.quantile(x, [0.15, 0.25, 0.35, 0.65, 0.75, 0.85])))
     width, odd = 4 * np.median(np.abs(x - theta)), 2 * np.arange(np.ceil(n**0.2 - 1e-9)) + 1
+    # On rounded data, a wave that spans under four steps would follow the comb of recorded values.
+    odd = odd[(odd == 1) | (odd * data.attrs["step"] < np.pi / 2 * width)]
     for _ in range(4):
         y = (x - theta) / width
         angles = np.arctan(y)[:, None] * odd

@@ -8,7 +8,8 @@ import xarray as xr
 
 from bvmzoo.models._core import checks, nuisance, theta
 from bvmzoo.models._core.plan import Plan, assemble
-from bvmzoo.models.symmetric_density.likelihood import likelihood
+from bvmzoo.models.symmetric_density.efficiency import efficient_gaussian
+from bvmzoo.models.symmetric_density.likelihood import likelihood, nodes, tally
 from bvmzoo.models.symmetric_density.marginal import Marginal
 from bvmzoo.priors import Prior, SeriesProcess
 
@@ -48,10 +49,20 @@ def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) 
     around = guess + width / np.sqrt(len(x)) * np.sinh(np.linspace(-4, 4, 13))
     knots = np.unique(np.clip([*window, *quantiles, *around], *window))
     knots = knots[np.append(True, np.diff(knots) > 1e-9 * width)]
+    marks, steps = (np.array([data.attrs[name]]) for name in ("mark", "step"))
+    fixed |= {"marks": marks, "steps": steps, "nodes": nodes(steps.item(), base[2])}
+    centres, counts = tally(x, marks, steps)
+    # The shortest wave is πunit/size long, and one shorter than the step averages to nothing.
+    resolution = np.pi * base[2] / steps.item() if steps.item() else len(np.unique(x)) / 3
     parts = [
-        Marginal(x, base, process, log_prior).part(knots, float(np.clip(guess, *window)))
+        Marginal(centres, counts, fixed["nodes"], base, resolution, process, log_prior).part(
+            knots, float(np.clip(guess, *window))
+        )
         for process in processes
     ]
+    if theta_prior is not None:
+        gaussian = efficient_gaussian(data)
+        theta.warn_if_excluded(theta_prior, gaussian.mean.values[None], gaussian.sd.values[None], ["theta"])
     recipe = {"name": data["x"].attrs["long_name"]}
     return assemble(
         "symmetric_density",

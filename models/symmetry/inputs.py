@@ -5,7 +5,7 @@ from typing import Any
 import xarray as xr
 
 from bvmzoo.models._core import checks
-from bvmzoo.models._harmonic import samples
+from bvmzoo.models._harmonic import rounded_times, samples
 from bvmzoo.models._harmonic.curves import Signal
 
 
@@ -25,7 +25,7 @@ def data(
     attrs = {"period": checks.positive(period, "period"), "known_noise": int(noise is not None)}
     result = xr.Dataset(samples.checked("y", t, y, noise, missing, "the centre"), attrs=attrs)
     samples.refuse_flat(list(signal(result).curves), noise is not None, "the centre")
-    return result
+    return rounded_times.allowed_for(result, signal(result), attrs["period"])
 
 
 def signal(data: xr.Dataset) -> Signal:

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy.special import softmax
 
 from bvmzoo.models._core import fits
 from bvmzoo.models._core.bounds import theory_bounds
-from bvmzoo.models.white_noise.factory import components
+from bvmzoo.models.white_noise.factory import components, fit_process
 from bvmzoo.models.white_noise.truths import Truth, padded
 from bvmzoo.priors import Prior, Process
 
@@ -30,41 +31,59 @@ def distances(
     Args:
         data: From `simulate`.
         truth: The truth behind the data.
-        prior: The prior. Without `fit`, it must be one process with a fixed scale.
+        prior: The prior.
         fit: A fit of `model(data, prior)`. By default the draws come from the exact posterior.
         draws: How many exact draws to take.
         seed: For the exact draws.
     """
-    processes, _ = components(data, prior)
     n = float(data["sd"][0]) ** -2
     if fit is not None:
         coef = fits.draws(fit, "coef")
-        scale = fits.draws(fit, "scale") if "scale" in fit["posterior"] else np.ones(len(coef))
+        scale = fits.draws(fit, "scale") if fits.has(fit, "scale") else np.ones(len(coef))
         level = fits.level(fit)
         squares = np.empty(len(coef))
         for process, size, own in fits.picked(fit):
             gaps = coef[own, :size] + np.outer(level[own], np.eye(1, size)) - padded(truth.coefficients, size)
             typical = np.median(scale) if process.scale == "learn" else process.fixed_scale
             squares[own] = (gaps**2).sum(axis=1) + _tail(process, typical, truth, n, size)
-    elif len(processes) > 1 or processes[0].scale == "learn" or not data.attrs["known_noise"]:
-        raise ValueError(
-            "Exact distances need one prior with a fixed scale, as paper_prior(alpha). Or pass fit=."
-        )
     else:
-        (process,), x, rng = processes, data["x"].values, np.random.default_rng(seed)
-        informed = n * (process.fixed_scale * process.sd(len(x))) ** 2
-        share = informed / (1 + informed)
-        bias, sd = share * x - padded(truth.coefficients, len(x)), np.sqrt(share / n)
-        # Terms that add under 1e-8 of the variance of the squared distance are also taken at their mean.
-        variances = (2 * sd**4 + 4 * (bias * sd) ** 2)[::-1].cumsum()[::-1]
-        size = int((variances > 1e-8 * variances[0]).sum())
-        squares = np.array(
-            [np.sum((bias[:size] + sd[:size] * rng.standard_normal(size)) ** 2) for _ in range(draws)]
-        )
-        squares += np.sum(bias[size:] ** 2 + sd[size:] ** 2) + _tail(
-            process, process.fixed_scale, truth, n, len(x)
-        )
+        squares = _exact_squares(data, truth, prior, draws, np.random.default_rng(seed))
     return xr.Dataset({"l2": ("draw", np.sqrt(squares))})
+
+
+def _exact_squares(
+    data: xr.Dataset, truth: Truth, prior: Prior | None, draws: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Draws of the squared distance. The component and the hyperparameters are drawn first, from their grid."""
+    x, n = data["x"].values, float(data["sd"][0]) ** -2
+    processes, weights = components(data, prior)
+    nodes, log_weights = [], []
+    for process, weight in zip(processes, weights, strict=True):
+        fit, hyper = fit_process(data, process, exact=True)
+        nodes += [(process, hyper.level, scale, noise) for scale, noise, _ in np.exp(fit.nodes).T]
+        log_weights.append(fit.log_weights + np.log(weight))
+    # One node needs no draw, which leaves the random numbers of a fixed prior to the coefficients alone.
+    counts = rng.multinomial(draws, softmax(np.concatenate(log_weights))) if len(nodes) > 1 else [draws]
+    squares = []
+    for (process, level, scale, noise), count in zip(nodes, counts, strict=True):
+        if not count:
+            continue
+        prior_mean, informed = np.zeros(len(x)), n * (scale * process.sd(len(x)) / noise) ** 2
+        if level is not None:
+            prior_mean[0], informed[0] = level.loc, informed[0] + n * (level.sd / noise) ** 2
+        share = informed / (1 + informed)
+        bias = prior_mean + share * (x - prior_mean) - padded(truth.coefficients, len(x))
+        drawn = _squared_norms(bias, noise * np.sqrt(share / n), count, rng)
+        squares.append(drawn + _tail(process, scale, truth, n / noise**2, len(x)))
+    return rng.permutation(np.concatenate(squares))
+
+
+def _squared_norms(mean: np.ndarray, sd: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Draws of Σ N(mean, sd²)². Terms that add under 1e-8 of its variance are taken at their expected value."""
+    variances = (2 * sd**4 + 4 * (mean * sd) ** 2)[::-1].cumsum()[::-1]
+    size = int((variances > 1e-8 * variances[0]).sum())
+    heads = [np.sum((mean[:size] + sd[:size] * rng.standard_normal(size)) ** 2) for _ in range(count)]
+    return np.array(heads) + np.sum(mean[size:] ** 2 + sd[size:] ** 2)
 
 
 def _tail(process: Process, scale: float, truth: Truth, n: float, size: int) -> float:

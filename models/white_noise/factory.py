@@ -42,7 +42,7 @@ def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) 
     processes, weights = components(data, prior)
     parts = []
     for process in processes:
-        fit, hyper = _fit(data, process, exact=False)
+        fit, hyper = fit_process(data, process, exact=False)
         hessian, natural = fit.regression.information([fit.gram], fit.found)
         noise = fit.regression.noise_posterior(fit.found)
         parts.append(
@@ -71,7 +71,9 @@ def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) 
 def exact_posterior(data: xr.Dataset, prior: Prior | None = None) -> ExactPosterior:
     """θ's posterior under `model(data, prior)`. With a fixed scale and known noise it uses every coefficient."""
     processes, weights = components(data, prior)
-    return linear.exact([_fit(data, process, exact=True)[0] for process in processes], processes, weights)
+    return linear.exact(
+        [fit_process(data, process, exact=True)[0] for process in processes], processes, weights
+    )
 
 
 def paper_prior(alpha: float) -> SeriesProcess:
@@ -87,7 +89,8 @@ def components(data: xr.Dataset, prior: Prior | None) -> tuple[list[Process], np
     return processes, weights
 
 
-def _fit(data: xr.Dataset, process: Process, *, exact: bool) -> tuple[linear.Linear, Hyperprior]:
+def fit_process(data: xr.Dataset, process: Process, *, exact: bool) -> tuple[linear.Linear, Hyperprior]:
+    """The fit under one process. If `exact`, a fixed prior with known noise keeps every coefficient."""
     x, sd, functional = (data[name].values for name in VARIABLES)
     n, spread = sd[0] ** -2, float(np.linalg.norm(x[1:]))
     hyper = nuisance.hyperprior(process, Normal(np.log(spread), 2.0), Normal(x[0], 10 * spread))
@@ -110,6 +113,5 @@ def _fit(data: xr.Dataset, process: Process, *, exact: bool) -> tuple[linear.Lin
         return rung(min(process.fixed_terms or len(x), len(x)), None), hyper
     # A lone high frequency would escape a ladder that starts below it.
     clear = np.flatnonzero(x[: _SIZES[-1]] ** 2 > 40 * spread**2 / len(x)).max(initial=0)
-    return nuisance.climb(
-        process, sorted({min(size, len(x)) for size in _SIZES if size > clear}), rung
-    ), hyper
+    sizes = sorted({min(size, len(x)) for size in _SIZES if size > clear})
+    return nuisance.climb(process, sizes, rung, resolution=len(x)), hyper

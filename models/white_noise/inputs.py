@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._core import checks, functions
+from bvmzoo.models._core import checks, functions, wild
 
 VARIABLES = ("x", "sd", "functional")
 
@@ -30,11 +30,14 @@ def data(
     order = np.argsort(times)
     values, times, step = columns["y"][order], times[order], np.ptp(times) / (count - 1)
     uneven = np.abs(np.diff(times) - np.median(np.diff(times))) >= 0.05 * step
+    # Times that were rounded for printing step unevenly, but each stays close to its place.
+    uneven &= np.abs(times - np.linspace(times[0], times[-1], count)).max() > 0.15 * step
     checks.refuse_rows(
         uneven, order[1:], "t is not evenly spaced", "This model needs regular samples with no gaps."
     )
     if checks.is_constant(values):
         raise ValueError("y is constant, so there is no signal to estimate.")
+    wild.warn_of_codes(values, "y")
     weights = coefficients(functions.values(functional or np.ones_like, times))
     if not weights.any():
         raise ValueError("functional is 0 at every time, so θ is 0.")

@@ -92,10 +92,10 @@ def test_weights_offsets_and_split_rows_mean_what_they_should():
     np.testing.assert_allclose(estimates(split, entry="start"), plain, atol=1e-3 * sd)
     np.testing.assert_allclose(estimates(df, offset="half") + 0.5, plain, atol=0.01 * sd)
     np.testing.assert_allclose(
-        estimates(df, weights="w"), estimates(df.loc[df.index.repeat(df["w"])]), atol=0.15 * sd
+        estimates(df, weights="w"), estimates(df.loc[df.index.repeat(df["w"])]), atol=1e-3 * sd
     )
-    doubled = cox.efficient_gaussian(cox.data(df.assign(w=2), "t", "d", ["x"], weights="w"))
-    assert doubled.sd.item() == pytest.approx(sd / np.sqrt(2))
+    heavier = cox.efficient_gaussian(cox.data(df.assign(w=2.5), "t", "d", ["x"], weights="w"))
+    assert heavier.sd.item() == pytest.approx(sd / np.sqrt(2.5))
 
 
 def test_very_coarse_rounding_does_not_bias_theta():

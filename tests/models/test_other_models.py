@@ -111,6 +111,7 @@ def test_density_passes_simulation_based_calibration():
     assert result["p_value"].item() > 0.01
 
 
+@pytest.mark.filterwarnings("ignore:The basis ladder")  # `distances` adds the terms that are left out.
 def test_density_exponent_under_brownian_motion():
     truth, prior, sizes, radii = density.truth(beta=2), RLProcess.brownian(), [10**3, 10**4, 10**5], []
     for n in sizes:

@@ -127,7 +127,8 @@ def test_a_shift_at_the_edge_of_the_circle_is_one_mode():
 
 def test_a_high_harmonic_is_not_missed():
     data = pair(lambda t: np.sin(40 * np.pi * t) + 0.5 * np.cos(42 * np.pi * t), 0.2, n=400)
-    assert abs(alignment.exact_posterior(data).mean - 0.2) < 1e-3
+    with pytest.warns(UserWarning, match="ladder ended at its top"):
+        assert abs(alignment.exact_posterior(data).mean - 0.2) < 1e-3
     assert abs(alignment.efficient_gaussian(data).mean - 0.2) < 1e-3
 
 
