@@ -16,6 +16,7 @@ from .plots.style import PALETTE as PALETTE
 from .plots.survival import plot_survival as plot_survival
 from .sampling import sample as sample
 from .storage import load as load
+from .storage import load_study as load_study
 from .storage import save as save
 from .studies.contraction import Contracting as Contracting
 from .studies.contraction import rates as rates

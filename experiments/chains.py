@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -18,6 +18,9 @@ from bvmzoo.experiments.program import Graph, Program
 from bvmzoo.models._core import checks
 
 MAX_VALUES = 1_000_000_000
+MAX_STEPS = 20_000_000
+MAX_TUNE = 100_000
+MAX_CHAINS = 1_000
 # A run that diverges is repeated with smaller steps, unless its trajectories are long already.
 _TARGETS, _LONG = (0.8, 0.95, 0.99), 50
 _STATISTICS = (
@@ -37,15 +40,17 @@ def checked_settings(
 ) -> dict:
     """The settings of a run. `tuned` says that the model is whitened, so that little tuning is needed."""
     tune = (100 if tuned else 1000) if tune is None else tune
-    for name, value in {"draws": draws, "tune": tune, "chains": chains}.items():
-        if not (isinstance(value, int | np.integer) and value >= 1):
-            raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
+    counts = {
+        "draws": checks.count(draws, "draws", MAX_STEPS),
+        "tune": checks.count(tune, "tune", MAX_TUNE),
+        "chains": checks.count(chains, "chains", MAX_CHAINS),
+    }
+    checks.at_most((counts["draws"] + counts["tune"]) * counts["chains"], MAX_STEPS, "steps in all chains")
     if target is not None and not 0 < target < 1:
         raise ValueError(f"target_accept must lie between 0 and 1, not {target!r}.")
     if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
         seed = np.random.default_rng(seed).integers(2**63)
-    counts = {"draws": int(draws), "tune": int(tune), "chains": int(chains), "seed": int(seed)}
-    return counts | {"target_accept": target, "tuned": tuned}
+    return counts | {"seed": int(seed), "target_accept": target, "tuned": tuned}
 
 
 def _start(model: pm.Model, tuned: bool) -> tuple[list[np.ndarray], Callable[[int], np.ndarray]]:
@@ -81,9 +86,8 @@ def run_chains(
     compiled, shapes = program.bind(
         point, [variable.get_value(borrow=True) for variable in graph.shared], start
     )
-    checks.at_most(
-        compiled.n_expanded * settings["draws"] * settings["chains"], MAX_VALUES, "values to store"
-    )
+    steps = (settings["tune"] + settings["draws"]) * settings["chains"]  # nutpie holds the tuning steps too.
+    checks.at_most(compiled.n_expanded * steps, MAX_VALUES, "values to store")
     began = time.perf_counter()
     for target in (
         [settings["target_accept"]] if settings["target_accept"] else _TARGETS if tuned else _TARGETS[:1]
@@ -142,12 +146,23 @@ def labelled(
         named = [*dims.get(name, ()), *[None] * np.ndim(value)][: np.ndim(value) - len(lead)]
         variables[name] = ((*lead, *(dim or f"{name}_dim_{axis}" for axis, dim in enumerate(named))), value)
         sizes |= dict(zip(variables[name][0], np.shape(value), strict=True))
-    labels = {
-        dim: np.asarray(coords[dim]) if dim in coords else np.arange(n)
-        for dim, n in sizes.items()
-        if "_dim_" not in dim or lead
-    }
+    labels: dict[str, Any] = {}
+    for dim, size in sizes.items():
+        if dim in coords:
+            labels |= _coordinate(dim, coords[dim])
+        elif lead or "_dim_" not in dim:
+            labels[dim] = np.arange(size)
     return xr.Dataset(variables, labels, attrs)
+
+
+def _coordinate(dim: str, labels: Sequence[Any]) -> dict[str, Any]:
+    """A dim's labels. PyMC keeps a MultiIndex as tuples, which netCDF cannot hold, so each level is a coordinate."""
+    if not (len(labels) and isinstance(labels[0], tuple)):
+        return {dim: np.asarray(labels)}
+    levels = {
+        f"{dim}_level_{at}": (dim, np.array(level)) for at, level in enumerate(zip(*labels, strict=True))
+    }
+    return {dim: [", ".join(map(str, label)) for label in labels], **levels}
 
 
 @cache

@@ -8,11 +8,13 @@ import xarray as xr
 from pymc.logprob.basic import conditional_logp
 from pytensor.graph import vectorize_graph
 
+from bvmzoo.models._core import precision
 from bvmzoo.models._core.observed import rows_alone
 
 _CELLS = 2_000_000
 
 
+@precision.double()
 def log_likelihood(model: pm.Model, posterior: xr.Dataset, n_rows: int) -> dict[str, np.ndarray]:
     """For each observed variable of a factory's model, an array (chain, draw, row).
 

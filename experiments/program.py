@@ -24,6 +24,10 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph import clone_replace, graph_inputs
 from pytensor.graph.fg import FrozenFunctionGraph
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
+from pytensor.xtensor.type import XTensorType, as_xtensor
+
+from bvmzoo.models._core import precision
+from bvmzoo.models._core.machine_code import source_key
 
 _MOST_PROGRAMS = 32
 _programs: OrderedDict[tuple, "Program"] = OrderedDict()
@@ -96,7 +100,7 @@ def _entry_point(function: Any, inputs: Sequence[Any], n_free: int, source: str,
     source = source.format(arguments=", ".join(arguments))
     # PyTensor's key for the function's machine code, if it has one, lets Numba keep this wrapper on disk too.
     key = CACHED_SRC_FUNCTIONS.get(function.vm.jit_fn.py_func)
-    key = key and hashlib.sha256((key + source + __name__).encode()).hexdigest()
+    key = key and hashlib.sha256((key + source + source_key(__name__)).encode()).hexdigest()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*Cannot cache compiled function", numba.NumbaWarning)
         return numba.cfunc(signature, cache=bool(key))(
@@ -115,14 +119,15 @@ class Graph:
     check_bounds: bool
 
     @classmethod
+    @precision.double()
     def of(cls, model: pm.Model) -> "Graph":
         free, logp = model.value_vars, model.logp()
         stored = model.replace_rvs_by_values(model.free_RVs + model.deterministics)
         shared = [x for x in graph_inputs([logp, *stored]) if isinstance(x, SharedVariable)]
-        dense = all(isinstance(x.type, pt.TensorType) for x in (*free, *shared, *stored))
-        if not (free and dense and all(x.dtype == "float64" for x in free)):
+        dense = all(isinstance(x.type, pt.TensorType | XTensorType) for x in (*free, *shared, *stored))
+        if not (free and dense and all(x.dtype.startswith("float") for x in free)):
             raise ValueError(
-                "sample needs a model with continuous float64 variables and dense, fixed data. Use pm.sample."
+                "sample needs a model with continuous variables and dense, fixed data. Use pm.sample."
             )
         return cls(free, shared, logp, stored, model.check_bounds)
 
@@ -145,12 +150,16 @@ class Graph:
 class Program:
     """The compiled density with its gradient, and the map from a position to the stored variables."""
 
+    @precision.double()
     def __init__(self, graph: Graph) -> None:
-        inputs = graph.free + [variable.type() for variable in graph.shared]
-        explicit = dict(zip(graph.shared, inputs[len(graph.free) :], strict=True))
+        # nutpie's positions are plain arrays of doubles, whatever the model's own types are.
+        free = [pt.tensor(dtype="float64", shape=variable.type.shape) for variable in graph.free]
+        inputs = free + [pt.tensor(dtype=x.dtype, shape=x.type.shape) for x in graph.shared]
+        explicit = {old: _like(old, new) for old, new in zip(graph.free + graph.shared, inputs, strict=True)}
         logp, *stored = clone_replace([graph.logp, *graph.stored], explicit)
+        stored = [pt.as_tensor(variable, allow_xtensor_conversion=True) for variable in stored]
         logp = rewrite_pregrad(logp)
-        gradient = pt.grad(logp, graph.free, disconnected_inputs="ignore")
+        gradient = pt.grad(logp, free, disconnected_inputs="ignore")
         shapes = pt.stack([pt.constant(0, dtype="int64"), *(n for x in stored for n in tuple(x.shape))])
         options = {"mode": "NUMBA", "on_unused_input": "ignore", "trust_input": True}
         with pm.Model(check_bounds=graph.check_bounds, model=None):
@@ -182,6 +191,12 @@ class Program:
             **dict.fromkeys(["dims", "shared_var_keys", "logp_func", "expand_func", "_shapes", "_coords"]),
         )
         return compiled, shapes
+
+
+def _like(variable: Any, plain: Any) -> Any:
+    """A plain tensor with a variable's precision, and with its dims if it comes from `pymc.dims`."""
+    plain = plain.astype(variable.dtype)
+    return as_xtensor(plain, dims=variable.type.dims) if isinstance(variable.type, XTensorType) else plain
 
 
 def _flat(variables: Sequence[Any]) -> Any:

@@ -64,11 +64,13 @@ def sample(
             f"{checks.listed(changed)} changed after the model was built, but its grid, priors and starting point "
             "were made for the first data. To fit new data, call the factory again: model(data)."
         )
-    if log_likelihood:
-        rows = sum(value.size for value in find_observations(model).values())
-        checks.at_most(rows * draws * chains, MAX_VALUES, "log-likelihood values (rows × draws)")
     tuned = _is_tuned(model)
     settings = checked_settings(draws, tune, chains, seed, target_accept, tuned=tuned)
+    cores = None if cores is None else min(checks.count(cores, "cores"), settings["chains"])
+    if log_likelihood:
+        rows = sum(value.size for value in find_observations(model).values())
+        count = rows * settings["draws"] * settings["chains"]
+        checks.at_most(count, MAX_VALUES, "log-likelihood values (rows × draws)")
     graph = Graph.of(model)
     coords = {dim: labels for dim, labels in model.coords.items() if labels is not None}
     groups, attrs = run_chains(model, graph, graph.program(), coords, settings, cores, progressbar)

@@ -102,15 +102,6 @@ class Design:
             "bvmzoo_version": version("bvmzoo"),
         }
 
-    def digests(self) -> dict[str, str]:
-        """What tells it from any other study that has the same description."""
-        return {
-            "model_digest": fingerprint(self.settings[0].model),
-            "truth_digest": fingerprint([setting.truth for setting in self.settings]),
-            "prior_digest": fingerprint([setting.prior for setting in self.settings]),
-            "options_digest": fingerprint([setting.replicate for setting in self.settings]),
-        }
-
 
 def model_name(model: Any) -> str:
     """The name of a module, class or instance, without its package."""

@@ -1,105 +1,34 @@
-"""A digest of a model, truth or prior that is the same in every process, and changes when they do."""
+"""A digest of a model, truth or prior that is the same in every process, and changes when they do.
+
+Values count by their content, and the user's functions and classes by their code as it is loaded, which is all
+that a notebook has. The source of the user's modules is digested beside this.
+"""
 
 import copyreg
 import dataclasses
 import hashlib
 import pickle
-import sys
-import sysconfig
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+from bvmzoo.experiments.studies import user_code
+from bvmzoo.experiments.studies.user_code import is_installed
 
 
-def is_installed(module: str | None) -> bool:
-    """Whether a module is a library, which has a version and is on every worker, or the user's own code."""
-    if module is None or module == "__main__":
-        return False
-    root = module.partition(".")[0]
-    path = getattr(sys.modules.get(module), "__file__", None) or ""
-    return root == "bvmzoo" or root in sys.builtin_module_names or path.startswith(_LIBRARIES)
+class _Reader:
+    """Digests values. `modules` gathers the user's modules that their code lies in or imports."""
 
+    def __init__(self) -> None:
+        self.modules: set[str] = set()
+        self._seen: dict[
+            int, tuple[Any, bytes]
+        ] = {}  # It holds each object too, so that no id is used twice.
 
-def _names(code: CodeType) -> set[str]:
-    nested = [_names(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
-    return set(code.co_names).union(*nested)
-
-
-def _function(function: FunctionType) -> list[Any]:
-    cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    if is_installed(function.__module__):
-        return [function.__module__, function.__qualname__, cells, function.__defaults__]
-    names = _names(function.__code__) & function.__globals__.keys()
-    used = _lasting({name: function.__globals__[name] for name in names})
-    return [function.__code__, cells, function.__defaults__, function.__kwdefaults__, used]
-
-
-def _lasting(namespace: Mapping[str, Any]) -> dict[str, Any]:
-    """A namespace without Python's own entries, or the private containers that so often are caches."""
-    return {
-        name: value
-        for name, value in namespace.items()
-        if name[0] != "_"
-        or (isinstance(value, float | int | str | FunctionType) and (name[:2] != "__" or name == "__call__"))
-    }
-
-
-def _parts(value: Any) -> Any:
-    """The simpler values that determine `value`."""
-    match value:
-        case np.ndarray() if value.dtype.kind == "f":
-            # The last bits of a computed array vary with the BLAS and its threads.
-            mantissa, exponent = np.frexp(value)
-            return [value.shape, np.ldexp(mantissa.astype(np.float32).astype(float), exponent).tobytes()]
-        case np.ndarray():
-            return value.tolist()
-        case Mapping():
-            return sorted(value.items(), key=lambda item: fingerprint(item[0]))
-        case set() | frozenset():
-            return sorted(map(fingerprint, value))
-        case CodeType():
-            return [value.co_code, value.co_names, value.co_consts]
-        case FunctionType():
-            return _function(value)
-        case MethodType():
-            return [value.__func__, value.__self__]
-        case partial():
-            return [value.func, value.args, value.keywords]
-        case staticmethod() | classmethod():
-            return value.__func__
-        case property():
-            return value.fget
-        case ModuleType():
-            return value.__name__ if is_installed(value.__name__) else _lasting(vars(value))
-        case type():
-            installed = is_installed(value.__module__)
-            return value.__qualname__ if installed else [value.__bases__, _lasting(vars(value))]
-        case np.random.RandomState() | np.random.Generator():
-            return None
-    if dataclasses.is_dataclass(value):
-        return [type(value), [getattr(value, field.name) for field in dataclasses.fields(value)]]
-    if hasattr(value, "__wrapped__"):
-        return value.__wrapped__
-    if not is_installed(type(value).__module__) and hasattr(value, "__dict__"):
-        return [type(value), _lasting(vars(value))]
-    try:
-        reducer = copyreg.dispatch_table.get(type(value))
-        reduced = reducer(value) if reducer else value.__reduce_ex__(4)
-    except (TypeError, pickle.PicklingError):
-        return type(value)
-    return [type(value), reduced if isinstance(reduced, str) else reduced[1:3]]
-
-
-def fingerprint(value: Any) -> str:
-    """Digest a value by its content: numbers, arrays, fields, and the code of the user's own functions."""
-    seen: dict[int, tuple[Any, bytes]] = {}  # It holds each object too, so that no id is used twice.
-
-    def digest(item: Any) -> bytes:
+    def digest(self, item: Any) -> bytes:
         if isinstance(item, np.generic):
             item = item.item()
         if isinstance(item, int) and abs(item) < 2**53:
@@ -108,10 +37,99 @@ def fingerprint(value: Any) -> str:
             return item
         if item is None or isinstance(item, int | float | complex | str):
             return repr(item).encode()
-        if id(item) not in seen:
-            seen[id(item)] = item, b"cycle"
-            parts = item if isinstance(item, list | tuple) else [_parts(item)]
-            seen[id(item)] = item, hashlib.sha256(b";".join(map(digest, parts))).digest()
-        return seen[id(item)][1]
+        if id(item) not in self._seen:
+            self._seen[id(item)] = item, b"cycle"
+            parts = item if isinstance(item, list | tuple) else [self._parts(item)]
+            self._seen[id(item)] = item, hashlib.sha256(b";".join(map(self.digest, parts))).digest()
+        return self._seen[id(item)][1]
 
-    return digest([value]).hex()[:20]
+    def _is_users(self, module: str | None) -> bool:
+        if not is_installed(module):
+            self.modules.add(module or "__main__")
+        return not is_installed(module)
+
+    def _parts(self, value: Any) -> Any:
+        """The simpler values that determine `value`."""
+        match value:
+            case np.ndarray() if value.dtype.kind == "f":
+                # The last bits of a computed array vary with the BLAS and its threads.
+                mantissa, exponent = np.frexp(value)
+                return [value.shape, np.ldexp(mantissa.astype(np.float32).astype(float), exponent).tobytes()]
+            case np.ndarray():
+                return value.tolist()
+            case Mapping():
+                return sorted(value.items(), key=lambda item: self.digest([item[0]]).hex())
+            case set() | frozenset():
+                return sorted(self.digest([member]).hex() for member in value)
+            case CodeType():
+                return [value.co_code, value.co_names, value.co_consts]
+            case FunctionType():
+                return self._function(value)
+            case MethodType():
+                return [value.__func__, value.__self__]
+            case partial():
+                return [value.func, value.args, value.keywords]
+            case property():
+                return value.fget
+            case cached_property():
+                return value.func
+            case ModuleType():
+                return _members(value) if self._is_users(value.__name__) else value.__name__
+            case type():
+                return (
+                    [value.__bases__, _members(value)]
+                    if self._is_users(value.__module__)
+                    else value.__qualname__
+                )
+            case np.random.RandomState() | np.random.Generator():
+                return None
+        if self._is_users(type(value).__module__) and hasattr(value, "__dict__"):
+            return [type(value), _members(value)]
+        if dataclasses.is_dataclass(value):
+            return [type(value), [getattr(value, field.name) for field in dataclasses.fields(value)]]
+        if hasattr(value, "__wrapped__"):
+            return value.__wrapped__
+        try:
+            reducer = copyreg.dispatch_table.get(type(value))
+            reduced = reducer(value) if reducer else value.__reduce_ex__(4)
+        except (TypeError, pickle.PicklingError):  # A lock or an open file has no content.
+            return type(value)
+        return [type(value), reduced if isinstance(reduced, str) else reduced[1:3]]
+
+    def _function(self, function: FunctionType) -> list[Any]:
+        cells = [cell.cell_contents for cell in function.__closure__ or ()]
+        # A wrapper takes the name and the module of what it wraps, but keeps its own globals.
+        if not self._is_users(function.__globals__.get("__name__")):
+            return [function.__module__, function.__qualname__, cells, function.__defaults__]
+        self.modules |= user_code.imports(function.__code__)
+        names = {name for code in user_code.nested(function.__code__) for name in code.co_names}
+        used = {
+            name: value for name, value in function.__globals__.items() if name in names and name[:2] != "__"
+        }
+        return [function.__code__, cells, function.__defaults__, function.__kwdefaults__, used]
+
+
+def _members(owner: Any) -> dict[str, Any]:
+    """What a module, class or instance holds, without Python's own bookkeeping or a property's cached value."""
+    return {
+        name: value
+        for name, value in vars(owner).items()
+        if (
+            name[:2] != "__"
+            or name == "__wrapped__"
+            or isinstance(value, FunctionType | staticmethod | classmethod)
+        )
+        and not isinstance(getattr(type(owner), name, None), cached_property)
+    }
+
+
+def fingerprint(value: Any) -> str:
+    """Digest a value."""
+    return _Reader().digest([value]).hex()[:20]
+
+
+def modules_of(value: Any) -> set[str]:
+    """The user's modules that a value's code lies in, and those that this code imports."""
+    reader = _Reader()
+    reader.digest(value)
+    return reader.modules

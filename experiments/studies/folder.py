@@ -2,7 +2,8 @@
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+import warnings
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,9 +12,10 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from bvmzoo.experiments.files import PARTIAL, write_atomically
+from bvmzoo.experiments.studies.design import Design
+from bvmzoo.experiments.studies.identity import FORMAT, Identity, identified
 
-FORMAT = 1
-_DESCRIPTION, _LOCK = "study.json", ".lock"
+_DESCRIPTION, _LOCK, _REPLICATIONS = "study.json", ".lock", "replications.sqlite"
 _SCHEMA = """CREATE TABLE IF NOT EXISTS replications (
     setting INTEGER, rep INTEGER, measured TEXT, failure TEXT, warning TEXT, PRIMARY KEY (setting, rep)
 ) WITHOUT ROWID"""
@@ -49,57 +51,97 @@ class Ledger(NamedTuple):
         return np.setdiff1d(np.arange(reps), finished)
 
 
-def _check(folder: Path, description: dict[str, Any]) -> None:
-    """Refuse a folder that holds anything but this study."""
-    advice = "Choose another folder."
-    if not (folder / _DESCRIPTION).exists():
-        if any(path.name not in (_LOCK, PARTIAL + _DESCRIPTION) for path in folder.iterdir()):
+def _held(folder: Path, identity: Identity) -> dict[str, Any] | None:
+    """The folder's record, or None if it is new. A folder that holds anything but this study is refused."""
+    advice, path = "Choose another folder.", folder / _DESCRIPTION
+    if not path.exists():
+        if any(entry.name != _LOCK and not entry.name.startswith(PARTIAL) for entry in folder.iterdir()):
             raise ValueError(f"{folder} is not empty and holds no study. {advice}")
-        return
+        return None
     try:
-        held = json.loads((folder / _DESCRIPTION).read_text())
+        held: dict[str, Any] = json.loads(path.read_text())
         held_format = held["format"]
     except (ValueError, KeyError, TypeError):
-        raise ValueError(f"{folder / _DESCRIPTION} does not describe a study. {advice}") from None
+        raise ValueError(f"{path} is damaged, or does not describe a study. {advice}") from None
     if held_format != FORMAT:
         raise ValueError(
             f"{folder} has format {held_format}, and this version reads format {FORMAT}. {advice}"
         )
-    changes = [
-        f"the {key.removesuffix('_digest')} changed"
-        if key.endswith("_digest")
-        else f"{key} was {held.get(key)} and is now {description.get(key)}"
-        for key in description | held
-        if held.get(key) != description.get(key)
-    ]
-    if changes:
-        raise ValueError(f"{folder} holds a different study: {changes[0]}. {advice}")
+    if difference := identity.difference(held):
+        raise ValueError(
+            f"{folder} holds a different study: {difference}. {advice} load_study(folder) opens a finished study."
+        )
+    return held
+
+
+def _damaged(path: Path) -> OSError:
+    return OSError(
+        f"{path} is damaged, perhaps by a copy that was cut short. Restore it, or delete it to run the "
+        "replications again. load_study(folder) opens the results of a finished study without it."
+    )
 
 
 @contextmanager
-def open_ledger(folder: Path | None, description: Callable[[], dict[str, Any]]) -> Iterator[Ledger]:
-    """Hold a folder for one study. Without a folder the ledger is a temporary file."""
-    with ExitStack() as stack:
-        if folder is not None:
-            stated = {"format": FORMAT, **description()}
-            folder.mkdir(parents=True, exist_ok=True)
-            _check(folder, stated)  # Before locking too, so that a refused folder is left untouched.
-            try:
-                stack.enter_context(FileLock(folder / _LOCK, timeout=0))
-            except Timeout:
-                raise ValueError(f"Another study is writing to {folder}. Wait for it to end.") from None
-            _check(folder, stated)
-            if not (folder / _DESCRIPTION).exists():
-                write_atomically(
-                    folder / _DESCRIPTION, lambda to: to.write_text(json.dumps(stated, indent=1))
-                )
-        try:
-            path = "" if folder is None else folder / "replications.sqlite"
-            connection = stack.enter_context(closing(sqlite3.connect(path, timeout=60)))
+def _ledger(path: Path | None) -> Iterator[Ledger]:
+    """Open the replications. With no path they are in a temporary file."""
+    # A kill can leave an empty file, but not once there are results.
+    if path and path.exists() and not path.stat().st_size and path.with_name("results.nc").exists():
+        raise _damaged(path)
+    try:
+        with closing(sqlite3.connect(path or "", timeout=60)) as connection:
             connection.execute(_SCHEMA)
+            if path and not _is_whole(connection, path):
+                raise _damaged(path)
             yield Ledger(connection)
-        except sqlite3.DatabaseError as error:
-            raise OSError(
-                f"Cannot save to {folder or 'a temporary file'}: {error}. "
-                "If the disk is full, free some space and run the same command to resume."
-            ) from error
+    except sqlite3.DatabaseError as error:
+        if path and error.sqlite_errorname in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+            raise _damaged(path) from error
+        raise OSError(
+            f"Cannot use {path or 'a temporary file'}: {error}. "
+            "If the disk is full, free some space and run the same command to resume."
+        ) from error
+
+
+def _is_whole(connection: sqlite3.Connection, path: Path) -> bool:
+    """SQLite reads zeros past the end of a file that is cut within its last page, so the size is checked too."""
+    checked, pages, page_size = (
+        connection.execute(f"PRAGMA {name}").fetchone()[0]
+        for name in ("quick_check", "page_count", "page_size")
+    )
+    return bool(checked == "ok" and path.stat().st_size >= pages * page_size)
+
+
+class Opened(NamedTuple):
+    """A study's replications. `written_by` is the version of another bvmzoo that made them, and closes them."""
+
+    ledger: Ledger
+    written_by: str | None = None
+
+
+@contextmanager
+def open_folder(folder: Path | None, design: Design) -> Iterator[Opened]:
+    """Hold a folder for one study. Without a folder nothing is kept."""
+    with ExitStack() as stack:
+        if folder is None:
+            yield Opened(stack.enter_context(_ledger(None)))
+            return
+        identity = stack.enter_context(identified(design))
+        folder.mkdir(parents=True, exist_ok=True)
+        held = _held(folder, identity)  # Before locking too, so that a refused folder is left untouched.
+        if held and not identity.has_software_of(held):
+            if identity.unverifiable(held):
+                warnings.warn(
+                    f"bvmzoo {held['bvmzoo_version']} wrote {folder}, so whether your own model, truth and prior are "
+                    "still the same cannot be checked. These are the results that it saved.",
+                    stacklevel=6,
+                )
+            ledger = stack.enter_context(_ledger(folder / _REPLICATIONS))
+            yield Opened(ledger, written_by=held["bvmzoo_version"])
+            return
+        try:
+            stack.enter_context(FileLock(folder / _LOCK, timeout=0))
+        except Timeout:
+            raise ValueError(f"Another study is writing to {folder}. Wait for it to end.") from None
+        if _held(folder, identity) is None:
+            write_atomically(folder / _DESCRIPTION, lambda to: to.write_text(identity.to_json()))
+        yield Opened(stack.enter_context(_ledger(folder / _REPLICATIONS)))

@@ -12,12 +12,18 @@ from matplotlib.figure import Figure
 from rich import progress
 from rich.console import Console
 
-from bvmzoo.experiments.files import write_atomically
+from bvmzoo.experiments.files import write_atomically, write_netcdf
+from bvmzoo.experiments.storage import load_study
 from bvmzoo.experiments.studies.design import Design, Options, whole
 from bvmzoo.experiments.studies.execution import execute
-from bvmzoo.experiments.studies.folder import FORMAT, Ledger, open_ledger
+from bvmzoo.experiments.studies.folder import Ledger, open_folder
+from bvmzoo.experiments.studies.identity import FORMAT
 from bvmzoo.experiments.studies.summaries import Summarise, tabulate
+from bvmzoo.models._core import checks
 from bvmzoo.models._core.table import Table
+
+MAX_REPS = 10_000_000
+MAX_WORKERS = 1_024
 
 
 def _fill(design: Design, ledger: Ledger, reps: int, options: Options) -> None:
@@ -51,6 +57,21 @@ def _fill(design: Design, ledger: Ledger, reps: int, options: Options) -> None:
                 console.print(bar.get_renderable())
 
 
+def _refuse_to_extend(design: Design, ledger: Ledger, reps: int, reason: str) -> None:
+    """Replications from two versions of the code must not be mixed."""
+    finished = min(ledger.missing(index, reps).min(initial=reps) for index in range(len(design.settings)))
+    if finished < reps:
+        reading = f"Pass reps={finished} to read what it holds, or choose" if finished else "Choose"
+        raise ValueError(f"{reason}, so replications cannot be added to it. {reading} another folder.")
+
+
+def _recorded_software(folder: Path | None) -> dict[str, str]:
+    """The versions that made a folder's results, if it has any."""
+    if folder is None or not (folder / "results.nc").exists():
+        return {}
+    return {name: value for name, value in load_study(folder).attrs.items() if name.endswith("_version")}
+
+
 def _write_problems(path: Path, design: Design, ledger: Ledger, reps: int) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
@@ -65,8 +86,7 @@ def _write_results(folder: Path, result: Table, plot: Callable[[xr.Dataset], Fig
     flat = result[[name for name, variable in result.items() if "curve" not in variable.attrs]]
     dims = dict.fromkeys(dim for variable in flat.values() for dim in variable.dims)
     write_atomically(folder / "summary.csv", flat.to_dataframe(list(dims)).to_csv)
-    # HDF5 handles a full disk badly, so the file is built in memory.
-    write_atomically(folder / "results.nc", lambda to: to.write_bytes(result.to_netcdf(engine="h5netcdf")))
+    write_netcdf(folder / "results.nc", result)
     figure = plot(result)
     try:
         write_atomically(folder / f"{result.attrs['study']}.png", lambda to: figure.savefig(to, dpi=130))
@@ -95,20 +115,26 @@ def run(
         plot: Draws the result.
         dim: The name of the labels' dim.
     """
-    whole("reps", reps, 1)
+    checks.at_most(whole("reps", reps, 1), MAX_REPS, "replications")
     if options.get("workers") is not None:
-        whole("workers", options["workers"], 1)
+        checks.at_most(whole("workers", options["workers"], 1), MAX_WORKERS, "workers")
         if options.get("client") is not None:
             raise ValueError("Give workers or a Dask client, not both: a cluster has its own workers.")
     out = options.get("out")
     folder = None if out is None else Path(out).expanduser()
-    with open_ledger(folder, lambda: design.describe() | design.digests()) as ledger:
-        _fill(design, ledger, reps, options)
+    with open_folder(folder, design) as (ledger, written_by):
+        if written_by is None:
+            _fill(design, ledger, reps, options)
+            software = {f"{name}_version": version(name) for name in ("numpy", "pymc", "nutpie")}
+        else:
+            _refuse_to_extend(design, ledger, reps, f"{folder} was written by another bvmzoo, {written_by}")
+            software = _recorded_software(folder) | {"bvmzoo_version": written_by}
         summary = finish(tabulate(design, ledger, reps, summarise, dim))
         attrs = {key: value for key, value in design.describe().items() if key not in design.axes}
-        attrs |= {f"{name}_version": version(name) for name in ("numpy", "pymc", "nutpie")}
-        result = Table(summary.data_vars, summary.coords, {**attrs, "format": FORMAT, **summary.attrs})
-        if folder is not None:
+        result = Table(
+            summary.data_vars, summary.coords, {**attrs, **software, "format": FORMAT, **summary.attrs}
+        )
+        if folder is not None and written_by is None:
             write_atomically(folder / "problems.csv", lambda to: _write_problems(to, design, ledger, reps))
             _write_results(folder, result, plot)
     return result

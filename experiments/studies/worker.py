@@ -2,21 +2,16 @@
 
 import json
 import os
-import sys
 import threading
 import time
 import warnings
-from contextlib import suppress
-from functools import lru_cache
-from types import ModuleType
 from typing import NamedTuple
 
-import cloudpickle
 from threadpoolctl import threadpool_limits
 
 from bvmzoo.experiments.studies.design import Setting
-from bvmzoo.experiments.studies.fingerprint import is_installed
 from bvmzoo.experiments.studies.folder import Row
+from bvmzoo.experiments.studies.shipping import unpack
 
 # Warning filters, BLAS limits and compiled programs belong to the process, and Dask workers may have threads.
 _TURN = threading.Lock()
@@ -35,29 +30,6 @@ class Finished(NamedTuple):
 
     rows: list[Row]
     seconds: float
-
-
-def pack(setting: Setting) -> bytes:
-    """Pickle a setting with the code of the user's own model, truth and prior, which workers may not have."""
-    owners = (setting.model, setting.truth, setting.prior)
-    names = {
-        own.__name__ if isinstance(own, ModuleType) else getattr(own, "__module__", "") for own in owners
-    }
-    names -= cloudpickle.list_registry_pickle_by_value()
-    modules = [sys.modules[name] for name in names if name in sys.modules and not is_installed(name)]
-    try:
-        for module in modules:
-            cloudpickle.register_pickle_by_value(module)
-        with suppress(TypeError):  # The module holds a lock or a file, so workers have to import it.
-            return bytes(cloudpickle.dumps(setting))
-    finally:
-        for module in modules:
-            cloudpickle.unregister_pickle_by_value(module)
-    return bytes(cloudpickle.dumps(setting))
-
-
-# A worker keeps the setting that it is on, and with it whatever the truth and the prior have cached.
-_unpack = lru_cache(maxsize=2)(cloudpickle.loads)
 
 
 def _one_line(problem: Exception | str) -> str:
@@ -81,7 +53,7 @@ def _replicate(setting: Setting, index: int, rep: int) -> Row:
 def run_batch(batch: Batch) -> Finished:
     """Run a batch on one BLAS thread. A replication that raises is recorded with its cause."""
     with _TURN:
-        setting = _unpack(batch.setting) if isinstance(batch.setting, bytes) else batch.setting
+        setting = unpack(batch.setting) if isinstance(batch.setting, bytes) else batch.setting
         start = time.perf_counter()
         with threadpool_limits(1):
             rows = [_replicate(setting, batch.position, rep) for rep in batch.reps]

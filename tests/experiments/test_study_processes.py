@@ -125,7 +125,7 @@ def test_dask_survives_the_loss_of_a_worker(tmp_path, expected):
         environment = os.environ | {"TOY_LOG": str(logs), "PYTHONPATH": ""}
         workers = [subprocess.Popen(start, cwd=tmp_path, env=environment) for _ in range(2)]
         try:
-            with distributed.Client(cluster, set_as_default=False) as client, ThreadPoolExecutor(1) as thread:
+            with distributed.Client(cluster) as client, ThreadPoolExecutor(1) as thread:
                 client.wait_for_workers(2, timeout=120)
                 client.run(exec, "import bvmzoo.experiments.studies.repeated")
 
