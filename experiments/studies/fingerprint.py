@@ -87,12 +87,21 @@ class _Reader:
             return [type(value), _members(value)]
         if dataclasses.is_dataclass(value):
             return [type(value), [getattr(value, field.name) for field in dataclasses.fields(value)]]
+        if type(value).__module__.startswith("pytensor.compile") and hasattr(value, "maker"):
+            return [
+                output.variable for output in value.maker.outputs
+            ]  # Its machine code differs in each process.
         if hasattr(value, "__wrapped__"):
             return value.__wrapped__
         try:
             reducer = copyreg.dispatch_table.get(type(value))
             reduced = reducer(value) if reducer else value.__reduce_ex__(4)
-        except (TypeError, pickle.PicklingError):  # A lock or an open file has no content.
+        except (
+            TypeError,
+            ValueError,
+            RuntimeError,
+            pickle.PicklingError,
+        ):  # A lock or an open file has no content.
             return type(value)
         return [type(value), reduced if isinstance(reduced, str) else reduced[1:3]]
 

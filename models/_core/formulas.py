@@ -126,8 +126,15 @@ class Formula:
         keys = [f"\0{position}\0" for position in range(len(values))]
         label_of = {key: factor.label for key, factor in zip(keys, self.factors, strict=True)}
 
+        def factor_of(position: int) -> Any:
+            if isinstance(
+                self.factors[position].expression, ast.Constant
+            ):  # As in 2:dose, which scales a term.
+                return types.Factor(self.factors[position].label, eval_method="literal")
+            return types.Factor(keys[position], eval_method="lookup")
+
         def term_of(term: tuple[int, ...]) -> Any:
-            return types.Term([types.Factor(keys[position], eval_method="lookup") for position in term])
+            return types.Term(map(factor_of, term))
 
         # The constant makes each factor drop its first level. Main effects are coded before interactions.
         constant = types.Term([types.Factor("1", eval_method="literal")])

@@ -1,7 +1,7 @@
 """From a user's data frame to checked columns and a matrix of covariates, at fitting and at prediction."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -45,7 +45,7 @@ def key(name: Any) -> Any:
 def names(given: Any, frame: pd.DataFrame) -> list[Any]:
     """One column's name, several, or none, as a list."""
     is_one = isinstance(given, tuple) and given in list(frame.columns)
-    if is_one or isinstance(given, str | int | float | np.generic):
+    if is_one or isinstance(given, str) or not isinstance(given, Iterable | None):
         given = [given]
     return [
         name.item() if isinstance(name, np.generic) else name for name in ([] if given is None else given)

@@ -70,7 +70,7 @@ def sample(x: Any, missing: checks.Missing) -> Sample:
         raise ValueError(f"The sample has {len(x)} points, and a density needs at least 5.")
     wild.warn_of_codes(x, "x")
     # Measured from the median, rounding errors are judged against the spread, wherever the sample lies.
-    _, first, tie, counts = np.unique(merged(x - np.median(x))[0], True, True, True)
+    _, first, tie, counts = np.unique(merged(x, origin=float(np.median(x)))[0], True, True, True)
     x, values = x[first][tie], x[first]
     if len(values) < min(12, len(x) / 4):
         raise ValueError(f"The sample takes only {len(values)} values, so it is discrete and has no density.")

@@ -103,7 +103,7 @@ class Regression:
     """The priors of such a model.
 
     Attributes:
-        counts: The number of rows of each curve.
+        counts: The number of rows of each curve, the longest first.
         scale: The prior of log s. Its sd is 0 if s is fixed.
         noise: The prior of each curve's log noise, or None if the rows are already divided by their noise.
         precision: The prior precision of b.
@@ -206,7 +206,11 @@ class Regression:
     @property
     def has_few_rows(self) -> bool:
         """Whether the hyperparameters' posterior can be far from normal, and far apart for different designs."""
-        return min(self.counts) - len(self.precision) < _FEW_ROWS
+        return bool(self._spare_rows.min() < _FEW_ROWS)
+
+    @property
+    def _spare_rows(self) -> np.ndarray:
+        return np.maximum(np.array(self.counts) - len(self.precision), 1)
 
     def survey(self, grams: Sequence[Gram], log_weights: np.ndarray) -> tuple[Hyperparameters, list[Normal]]:
         """Axes that hold all of the hyperparameters' posterior whatever its shape, and its moments.
@@ -214,9 +218,15 @@ class Regression:
         The whole range of their priors is looked at. `log_weights` are the designs' prior probabilities.
         """
         # Given the rest, log σ has an sd of at least 1/√(2n). The trapezoid rule is exact enough at 1.5 sd.
-        step = min(1.5 / np.sqrt(2 * max(self.counts)), 0.4)
+        step = min(1.5 / np.sqrt(2 * self._spare_rows[self._spare_rows < _FEW_ROWS].max()), 0.4)
         priors = self.first_guess()
         priors[2] = priors[2]._replace(sd=priors[2].sd * np.sqrt(2) * priors[1].sd)
+        settled = []
+        if self._spare_rows[0] >= _FEW_ROWS:
+            # A long first curve settles the scale and its own noise, whatever the design.
+            first = [Gram(*(array[:1] for array in gram)) for gram in grams]
+            settled = self.search(first, self.first_guess())[0][:2]
+            priors[:2] = [x._replace(sd=0.0) for x in settled]
         reaches = [np.ceil(4.5 * prior.sd / (3 * step)) for prior in priors]
         coarse = Hyperparameters(
             *(
@@ -235,6 +245,8 @@ class Regression:
             margin = 3 * step * (np.ptp(values) > 0)
             axes.append(np.arange(low - margin, high + margin + spacing / 2, spacing))
             moments.append(Normal(loc, np.sqrt(mass @ (values - loc) ** 2 + step**2) * (margin > 0)))
+        moments[: len(settled)] = settled
+        axes[: len(settled)] = Hyperparameters.around(moments)[: len(settled)]
         self._refuse_exact_fit(grams, moments)
         return Hyperparameters(*axes), moments
 

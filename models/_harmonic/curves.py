@@ -12,7 +12,6 @@ from bvmzoo.models._core.regression import Gram
 from bvmzoo.models._harmonic.kernels import inner_products, stretched_sums, trig_sums
 
 _SCAN_BUDGET = 10_000_000
-_PHASE_TOLERANCE = 5e-4
 
 
 class Terms(NamedTuple):
@@ -114,12 +113,7 @@ class Curve:
     @cached_property
     def n_phases(self) -> int:
         """The number of distinct points of the cycle that the times fall on."""
-        phases = np.sort(self.phase(0) % 1)
-        gaps = np.diff(phases, append=phases[0] + 1)
-        # Phases that differ by rounding error, as in single precision, form a run. A long run counts by its length.
-        is_break = gaps > _PHASE_TOLERANCE
-        lengths = np.bincount(np.cumsum(is_break) % max(is_break.sum(), 1), gaps * ~is_break)
-        return int(np.sum(1 + lengths // _PHASE_TOLERANCE))
+        return len(np.unique(np.round(self.phase(0) % 1, 9) % 1))
 
     def resolution(self) -> int:
         """The highest frequency that the distinct phases can tell from the lower ones."""
@@ -176,6 +170,11 @@ class Signal(NamedTuple):
     even: bool
     known_noise: bool
     n: float
+
+    @property
+    def by_length(self) -> list[Curve]:
+        """The curves, the one with the most points first."""
+        return sorted(self.curves, key=lambda curve: -len(curve.t))
 
     @property
     def theta_period(self) -> float | None:

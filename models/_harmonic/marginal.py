@@ -53,7 +53,8 @@ class Marginal:
         terms = Terms(slots(self.size, even=self.signal.even), self.process.sd(self.size))
         level = self.hyper.level and self.hyper.level.loc
         return [
-            curve.grams(thetas if curve.moves else thetas[:1], terms, level) for curve in self.signal.curves
+            curve.grams(thetas if curve.moves else thetas[:1], terms, level)
+            for curve in self.signal.by_length
         ]
 
     def _chunks(self, thetas: np.ndarray, nodes: int = 1) -> list[np.ndarray]:
@@ -182,13 +183,14 @@ class Marginal:
             return hessian, np.linalg.solve(hessian + np.diag(ridge), natural[..., None])[..., 0]
 
         frame = scanned(*self.table(window, exact=False), conditional, ridge)
+        noise = self.regression.noise_posterior(self.found)
         return Part(
             self.process,
             self.hyper,
             self.found[0],
             self.evidence,
             *frame,
-            self.regression.noise_posterior(self.found),
+            noise if self.signal.by_length[0] is self.signal.curves[0] else noise[::-1],
         )
 
 
@@ -228,7 +230,7 @@ def _climb(signal: Signal, process: Process, log_prior: Any, window: tuple[float
     )
     scale, level, noise = data_priors(y, weight)
     hyper = nuisance.hyperprior(process, scale, level)
-    counts, precision = [len(curve.y) for curve in signal.curves], np.array([[hyper.level_precision]])
+    counts, precision = [len(curve.y) for curve in signal.by_length], np.array([[hyper.level_precision]])
     regression = Regression(counts, hyper.scale, None if signal.known_noise else noise, precision)
 
     def rung(size: int, below: Marginal | None) -> Marginal:

@@ -63,7 +63,7 @@ def _groups(fit: Posterior, data: xr.Dataset, by: Any) -> pd.Categorical:
     groups = labels.of(values)
     checks.complete_rows({"by": frames.gaps(groups)}, values.index, None)
     checks.at_most(len(groups.categories), MAX_GROUPS, "groups")
-    return groups.rename_categories(lambda level: f"{values.name}={level}" if values.name else str(level))
+    return groups.rename_categories(lambda level: f"{values.name}={level}" if values.name else level)
 
 
 @checks.checks_keywords
@@ -124,7 +124,7 @@ def check_survival(
             np.mean((np.abs(replicated.T - mean) / sd).max(axis=1) >= (np.abs(seen - mean) / sd).max())
         )
         observed.append(seen)
-    coords = {"group": np.array(groups.categories, dtype=str)} | bands.axis("time", at, fit.source["time"])
+    coords = {"group": np.array(groups.categories.tolist())} | bands.axis("time", at, fit.source["time"])
     result = bands.labelled(np.swapaxes(summaries, 0, 1), coords, "survival", ci_prob)
     result["kaplan_meier"] = ("group", "time"), observed
     curves_only = {name: variable.assign_attrs(curve=1) for name, variable in result.data_vars.items()}

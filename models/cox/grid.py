@@ -34,7 +34,7 @@ class TimeGrid(NamedTuple):
 def for_data(data: xr.Dataset, *, cells: int | None, learned: bool) -> TimeGrid:
     """The grid for a learned scale, or else for the paper's model, which has a plain clock and no jumps."""
     time, event = data["time"].values, data["event"].values
-    events = event * ties.people(data["weight"].values)
+    events = event * ties.people(data["weight"].values, time[event > 0])
     cells = checks.count(default_cell_count(events.sum()) if cells is None else cells, "cells", MAX_CELLS)
     origin, end = float(data["entry"].min()), float(data.attrs.get("horizon", time.max()))
     rounding = ties.rounding(time, events, origin)

@@ -13,9 +13,11 @@ def frequencies(weight: np.ndarray) -> np.ndarray:
     return weight if np.array_equal(weight, weight.round()) else np.ones_like(weight)
 
 
-def people(weight: np.ndarray) -> np.ndarray:
-    """`frequencies`, for telling rounded times from exact ones. A life table's counts need not be whole."""
-    return np.maximum(weight.round(), 1) if np.median(weight) >= 10 else frequencies(weight)
+def people(weight: np.ndarray, event_times: np.ndarray) -> np.ndarray:
+    """`frequencies`, but weights on evenly spaced times are a life table's counts even if they are not whole."""
+    gaps = np.diff(np.unique(event_times))
+    is_table = len(gaps) > 1 and np.allclose(gaps, gaps[0], rtol=1e-6, atol=0)
+    return np.maximum(weight.round(), 1) if is_table else frequencies(weight)
 
 
 class Rounding(NamedTuple):

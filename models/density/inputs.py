@@ -25,7 +25,7 @@ def data(
         x: The sample. Rounding, and point masses such as many exact zeros, are inferred from its ties.
         support: The interval (low, high) that holds the density. By default it is the sample's range, widened
             by up to a tenth where the sample tails off. It ends where the sample stops sharply. If no value is
-            negative it does not pass 0, nor 1 or 100 if the sample stops just short of that.
+            negative it does not pass 0, nor 1 or 100 if the values look like shares of that.
         functional: A function a, so that θ = E a(X). By default a(x) = x, and θ is the mean.
         missing: "raise" refuses a missing or infinite value. "drop" leaves it out.
     """
@@ -53,6 +53,8 @@ def assemble(
     # Rounding that is far finer than the cells does not change their counts.
     steps = steps * (8 * steps > np.diff(edges)[np.searchsorted(edges[1:-1], marks)])
     reach = recording.Rounding(marks, steps).intervals(atoms)[1] / 2
+    # An atom takes its whole interval, unless other values were recorded within that.
+    reach *= [np.abs(x[x != atom] - atom).min() > own for atom, own in zip(atoms, reach, strict=True)]
     edges = np.unique(np.clip([*edges, *atoms, *(atoms - reach), *(atoms + reach)], low, high))
     widths = np.diff(edges)
     closed = (np.abs((edges[1:] - widths / 2)[:, None] - atoms) < reach).any(axis=1)

@@ -12,10 +12,15 @@ def default_support(sample: Sample) -> tuple[float, float]:
     """The sample's range, widened where it tails off, and never past 0 if no value is negative."""
     x, has_floor = sample.values, sample.values.min() >= _FLOOR
     ordered = sample.rounding.spread(x[~np.isin(x, sample.atoms)])
-    ceiling = next((end for end in _CEILINGS if has_floor and 0 <= end - x.max() < np.ptp(x) / 20), np.inf)
+    ceiling = next((end for end in _CEILINGS if has_floor and _is_share(x, whole=end)), np.inf)
     low = _lower_end(ordered, _FLOOR if has_floor else -np.inf, sample.atoms)
     high = -_lower_end(-ordered[::-1], -ceiling, -sample.atoms)
     return float(min(low, x.min())), float(max(high, x.max())) + 0.0
+
+
+def _is_share(x: np.ndarray, *, whole: float) -> bool:
+    """Whether values that are not negative stop just short of a whole, or fill most of it."""
+    return bool(x.max() <= whole and (whole - x.max() < np.ptp(x) / 20 or np.ptp(x) > 0.8 * whole))
 
 
 def _lower_end(ordered: np.ndarray, bound: float, atoms: np.ndarray) -> float:

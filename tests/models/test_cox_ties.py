@@ -108,7 +108,7 @@ def test_an_entry_is_tied_to_an_event_that_it_rounds_to():
 
 
 def test_times_that_truly_differ_stay_apart():
-    for times in (WAITS, WAITS**8, WAITS * 1e-12):
+    for times in (WAITS, WAITS**8, WAITS * 1e-12, 100 * TENTHS + 0.001 * (COIN < 0.1)):
         np.testing.assert_array_equal(cox.data({"t": times, "d": COIN < 2}, "t", "d")["time"], times)
 
 

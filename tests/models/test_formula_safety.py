@@ -51,7 +51,7 @@ def watching():
 @pytest.fixture(scope="module", autouse=True)
 def imported():
     """Libraries import some of their parts on first use, which must not count."""
-    cox.data(FRAME, "t", "d", formula="bs(z, df=3) + cr(x, df=3) + poly(z * x, 2) + C(x > 0.5, contr.sum)")
+    cox.data(FRAME, "t", "d", formula="bs(z, df=3) + poly(z * x, 2) + C(x > 0.5, contr.sum)")
 
 
 def test_backticks_inside_quotes_hide_no_call():

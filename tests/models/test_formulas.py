@@ -60,6 +60,8 @@ def test_numeric_labels_survive_a_save(tmp_path):
     reference = fit(cox.model(cox.data(plain, "rfstime", "status", ["two", "three", "slope"])))
     idata = load(tmp_path / "fit.nc")
     xr.testing.assert_allclose(cox.predict(idata, TRIAL[:20], 900), cox.predict(reference, plain[:20], 900))
+    groups = cox.check_survival(idata, TRIAL["grade"].to_numpy(), replications=5)["group"]
+    assert groups.values.tolist() == [1, 2, 3]
     with pytest.raises(ValueError, match=r"not seen 4 .* knows 1, 2, 3"):
         cox.predict(idata, TRIAL[:1].assign(grade=4))
 
@@ -68,7 +70,7 @@ def test_numeric_labels_survive_a_save(tmp_path):
     "formula",
     [
         "bs(`age now`, df=4) + `age now`:hormon",
-        "`age now` + I(scale(`age now`) ** 2 * `age now`)",
+        "I(`age now` * scale(`age now`))",
         "bs(`age now`, df=3) + scale(age_now)",
     ],
 )
@@ -125,8 +127,9 @@ def test_cubic_regression_splines_fit_and_predict(spline):
 
 def test_dotted_names_and_names_of_functions_are_columns():
     frame = TRIAL.assign(**{"ph.ecog": TRIAL["nodes"], "log": TRIAL["age"], "C": TRIAL["size"]})
-    data = encoded("log(ph.ecog) + log(log) + C", frame)
-    np.testing.assert_allclose(data["covariates"], np.c_[np.log(TRIAL[["nodes", "age"]]), TRIAL["size"]])
+    data = encoded("log(ph.ecog) + log(log) + 2:C", frame)
+    assert labels(data) == ["log(ph.ecog)", "log(log)", "C"]
+    np.testing.assert_allclose(data["covariates"], np.c_[np.log(TRIAL[["nodes", "age"]]), 2 * TRIAL["size"]])
 
 
 def test_two_covariates_cannot_share_a_label():

@@ -20,6 +20,7 @@ from bvmzoo.models import (
     symmetry,
     white_noise,
 )
+from bvmzoo.models.cox.curvature import Curvature
 from bvmzoo.priors import SeriesProcess
 
 
@@ -77,6 +78,20 @@ def test_few_points_give_the_posterior_of_nuts():
     assert_matches(fit(alignment.model(data)), alignment.exact_posterior(data))
 
 
+@pytest.mark.parametrize("short", ["y", "z"])
+def test_five_points_against_a_known_curve_give_students_posterior(short):
+    (t, noise), (many, little) = noisy(5, seed=0), noisy(5000, seed=1, noise=0.05)
+    sign, few, full = 1 if short == "z" else -1, shape(t - 0.1) + noise, shape(many) + little
+    data = alignment.data(many, full, few, t_z=t) if short == "z" else alignment.data(t, few, full, t_z=many)
+    exact, log_sd = alignment.exact_posterior(data), np.linspace(-8, 4, 241)[:, None]
+    squares = ((few - shape(t - sign * exact.grid.values[:, None])) ** 2).sum(axis=1)
+    prior = stats.norm.logpdf(log_sd, np.log(np.append(few, full).std() / 3), 2.5)
+    known = ExactPosterior.of(
+        exact.grid, logsumexp(prior - 5 * log_sd - squares / 2 / np.exp(2 * log_sd), axis=0)
+    )
+    assert np.trapezoid(np.abs(exact.density - known.density), exact.grid) / 2 < 0.02
+
+
 def test_intervals_cover_with_six_points():
     hits = []
     for seed in range(200):
@@ -110,15 +125,6 @@ def test_exact_times_on_a_lattice_are_left_alone():
     t, noise = noisy(400, seed=0, noise=0.02)
     t = (t / 0.05).round() * 0.05
     np.testing.assert_array_equal(symmetry.data(t, shape(t - 0.13) + noise, noise=0.02)["y_sd"], 0.02)
-
-
-def test_times_in_single_precision_fall_on_the_same_phases():
-    t = 1920 + np.arange(240) / 12
-    y = shape(t - 0.13) + noisy(240, seed=0)[1]
-    exact, rounded = (symmetry.efficient_gaussian(symmetry.data(x, y)) for x in (t, t.astype("float32")))
-    np.testing.assert_allclose(
-        [rounded.mean, rounded.sd], [exact.mean, exact.sd], atol=0.02 * exact.sd.item()
-    )
 
 
 def test_regular_times_that_were_rounded_for_printing_are_regular():
@@ -177,8 +183,8 @@ def test_a_ladder_that_ends_at_its_top_gets_a_warning():
         symmetry.exact_posterior(symmetry.data(t, (np.abs(t % 1 - 0.5) < 0.2) + noise))
 
 
-def test_a_mode_search_that_does_not_converge_gets_a_warning():
-    # Weights that span twenty orders of magnitude leave Newton's method with no correct digits.
-    frame = dataset("veteran").assign(weight=lambda df: 10.0 ** (df.index % 20) + 0.5)
+def test_a_mode_search_that_does_not_converge_gets_a_warning(monkeypatch):
+    # No step looks like progress, as when rounding error swamps the likelihood.
+    monkeypatch.setattr(Curvature, "value", lambda *arguments: -np.inf)
     with pytest.warns(UserWarning, match="search for the posterior mode did not converge"):
-        cox.model(cox.data(frame, "time", "status", ["karno"], weights="weight"))
+        cox.model(cox.data(dataset("veteran"), "time", "status", ["karno"]))

@@ -121,6 +121,12 @@ def test_shares_stay_between_0_and_1():
     )
 
 
+def test_exact_zeros_among_partly_rounded_values():
+    x = np.where(COIN < 0.3, 0, np.where(COIN < 0.6, (10 * WAITS).round(), 10 * WAITS))
+    theta, error = fit(density.model(density.data(x)))["posterior"]["theta"], x.std() / np.sqrt(len(x))
+    assert within(theta.mean(), x.mean(), errors=0.25, error=error)
+
+
 @pytest.mark.parametrize("decimals", [12, 1])
 def test_exact_zeros_and_a_cap_are_point_masses(decimals, tmp_path):
     x = (np.minimum(WAITS, 2) * (COIN > 0.3)).round(decimals)
