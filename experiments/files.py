@@ -29,6 +29,6 @@ def write_netcdf(path: Path, content: xr.Dataset | xr.DataTree) -> None:
     """Write a netCDF file. HDF5 handles a full disk badly, so the file is built in memory."""
     # Beside a default Dask client, xarray would ask the cluster for a lock on a file that has no name.
     dask = sys.modules.get("dask")
-    with dask.config.set(scheduler="synchronous") if dask else nullcontext():
+    with dask.config.set(scheduler=dask.get) if dask else nullcontext():
         image = content.to_netcdf(engine="h5netcdf")
     write_atomically(path, lambda to: to.write_bytes(image))

@@ -20,7 +20,7 @@ FITS = [*contract.names(), "mixture", "formula"]
 
 STUDIES = {
     "coverage": (coverage, {"model": "cox", "n": [60, 90], "reps": 3, "theta": [0.5, -0.2], "ci_prob": 0.9}),
-    "rates": (rates, {"model": "white_noise", "n": [100, 1000], "reps": 2, "alpha": 1}),
+    "rates": (rates, {"model": "alignment", "n": [100, 400], "reps": 2, "alpha": 2}),
     "calibration": (calibration, {"model": "symmetry", "n": 50, "reps": 3}),
 }
 
