@@ -217,7 +217,7 @@ class Regression:
 
         The whole range of their priors is looked at. `log_weights` are the designs' prior probabilities.
         """
-        # Given the rest, log σ has an sd of at least 1/√(2n). The trapezoid rule is exact enough at 1.5 sd.
+        # Given the rest, log σ or log s has an sd of at least 1/√(2n). The trapezoid rule is exact enough at 1.5 sd.
         step = min(1.5 / np.sqrt(2 * self._spare_rows[self._spare_rows < _FEW_ROWS].max()), 0.4)
         priors = self.first_guess()
         priors[2] = priors[2]._replace(sd=priors[2].sd * np.sqrt(2) * priors[1].sd)
@@ -239,11 +239,11 @@ class Regression:
         ]
         mass = softmax(np.where(self._strain(grams, coarse.nodes()) < 20, np.concatenate(logs), -np.inf))
         axes, moments = [], []
-        for values, spacing in zip(coarse.nodes(), (2 * step, step, step), strict=True):
+        for values in coarse.nodes():
             loc = mass @ values
             low, high = np.quantile(values, [1e-5, 1 - 1e-5], weights=mass, method="inverted_cdf")
             margin = 3 * step * (np.ptp(values) > 0)
-            axes.append(np.arange(low - margin, high + margin + spacing / 2, spacing))
+            axes.append(np.arange(low - margin, high + margin + step / 2, step))
             moments.append(Normal(loc, np.sqrt(mass @ (values - loc) ** 2 + step**2) * (margin > 0)))
         moments[: len(settled)] = settled
         axes[: len(settled)] = Hyperparameters.around(moments)[: len(settled)]

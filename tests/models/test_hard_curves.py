@@ -49,10 +49,10 @@ def dense_posterior(y, process, phases, grid):
     return ExactPosterior.of(grid, logs)
 
 
-@pytest.mark.parametrize("n", [5, 7, 10, 24, 26])
+@pytest.mark.parametrize(("n", "sd"), [(5, 0.3), (7, 0.3), (10, 0.3), (10, 0.01), (25, 0.3), (26, 0.3)])
 @pytest.mark.parametrize("name", ["period", "symmetry"])
-def test_few_points_give_the_posterior_of_a_dense_sum(name, n):
-    t, noise = noisy(n, seed=0)
+def test_few_points_give_the_posterior_of_a_dense_sum(name, n, sd):
+    t, noise = noisy(n, seed=0, noise=sd)
     if name == "period":
         y, process = shape(t / 1.3) + noise, SeriesProcess(2, n_terms=17, scale="learn")
         exact = period.exact_posterior(period.data(t, y, (0.8, 2)), process)
