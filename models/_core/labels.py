@@ -1,7 +1,6 @@
 """Columns of labels: their levels, and the slips of typing that would make one level into two."""
 
 import unicodedata
-import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bvmzoo.models._core import checks
+from bvmzoo.models._core import checks, convergence
 
 Level = str | int | float | bool
 
@@ -70,10 +69,9 @@ def warn_of_strays(counts: Mapping[Any, int], column: Hashable) -> None:
         common = max(group, key=counts.__getitem__)
         for label in group:
             if counts[common] >= 3 and 0 < counts[label] <= max(1, counts[common] / 50):
-                warnings.warn(
+                convergence.warn(
                     f"Column {column!r} holds {label!r} in {counts[label]:,} of its rows, and {common!r} in "
-                    f"{counts[common]:,}. They count as two labels. If that is a slip, make them equal.",
-                    stacklevel=2,
+                    f"{counts[common]:,}. They count as two labels. If that is a slip, make them equal."
                 )
 
 

@@ -1,10 +1,8 @@
 """Wild values: codes for a missing measurement, such as −99, that were left among the numbers."""
 
-import warnings
-
 import numpy as np
 
-from bvmzoo.models._core import checks
+from bvmzoo.models._core import checks, convergence
 
 _NINES = [float("9" * whole + "." + "9" * decimals) for whole in range(2, 8) for decimals in range(4)]
 _REMEDY = (
@@ -42,7 +40,7 @@ def _problem(values: np.ndarray, wild: np.ndarray, name: str) -> str:
 def warn_of_codes(values: np.ndarray, name: str) -> None:
     """Warn of likely codes, in a column where so extreme a value could be real."""
     if (codes := _codes(values)).any():
-        warnings.warn(f"{_problem(values, codes, name)}. {_REMEDY}", stacklevel=2)
+        convergence.warn(f"{_problem(values, codes, name)}. {_REMEDY}")
 
 
 def refuse_in_curve(values: np.ndarray, noise: np.ndarray | float, name: str) -> None:
