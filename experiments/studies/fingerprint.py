@@ -24,9 +24,8 @@ class _Reader:
 
     def __init__(self) -> None:
         self.modules: set[str] = set()
-        self._seen: dict[
-            int, tuple[Any, bytes]
-        ] = {}  # It holds each object too, so that no id is used twice.
+        # It holds each object too, so that no id is used twice.
+        self._seen: dict[int, tuple[Any, bytes]] = {}
 
     def digest(self, item: Any) -> bytes:
         if isinstance(item, np.generic):
@@ -44,9 +43,10 @@ class _Reader:
         return self._seen[id(item)][1]
 
     def _is_users(self, module: str | None) -> bool:
-        if not is_installed(module):
-            self.modules.add(module or "__main__")
-        return not is_installed(module)
+        if is_installed(module):
+            return False
+        self.modules.add(module or "__main__")
+        return True
 
     def _parts(self, value: Any) -> Any:
         """The simpler values that determine `value`."""
@@ -88,20 +88,15 @@ class _Reader:
         if dataclasses.is_dataclass(value):
             return [type(value), [getattr(value, field.name) for field in dataclasses.fields(value)]]
         if type(value).__module__.startswith("pytensor.compile") and hasattr(value, "maker"):
-            return [
-                output.variable for output in value.maker.outputs
-            ]  # Its machine code differs in each process.
+            # Its machine code differs in each process.
+            return [output.variable for output in value.maker.outputs]
         if hasattr(value, "__wrapped__"):
             return value.__wrapped__
         try:
             reducer = copyreg.dispatch_table.get(type(value))
             reduced = reducer(value) if reducer else value.__reduce_ex__(4)
-        except (
-            TypeError,
-            ValueError,
-            RuntimeError,
-            pickle.PicklingError,
-        ):  # A lock or an open file has no content.
+        except (TypeError, ValueError, RuntimeError, pickle.PicklingError):
+            # A lock or an open file has no content.
             return type(value)
         return [type(value), reduced if isinstance(reduced, str) else reduced[1:3]]
 

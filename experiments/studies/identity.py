@@ -76,7 +76,8 @@ def identified(design: Design) -> Iterator[Identity]:
     digests = {
         key: _before_running.get(found := fingerprint(value), found) for key, value in subjects.items()
     }
-    sources = user_code.sources(modules_of(subjects))
+    modules = {key: modules_of(value) for key, value in subjects.items()}
+    sources = user_code.sources(set().union(*modules.values()))
     record = {
         "format": FORMAT,
         **design.describe(),
@@ -87,7 +88,7 @@ def identified(design: Design) -> Iterator[Identity]:
             {name: ast.dump(ast.parse(source.text)) for name, source in sources.items()}
         ),
     }
-    of_user_code = {key for key, value in subjects.items() if modules_of(value)}
+    of_user_code = {key for key in subjects if modules[key]}
     try:
         yield Identity(record, of_user_code)
     finally:

@@ -69,9 +69,10 @@ class Formula:
 
     def columns(self) -> list[str]:
         """The columns that it reads."""
-        if self.factors and not self._uses(self.factors):
+        uses = self._uses(self.factors)
+        if self.factors and not uses:
             raise ValueError(f"The formula {self.text!r} names no column.")
-        return list(dict.fromkeys(name for name, _ in self._uses(self.factors)))
+        return list(dict.fromkeys(name for name, _ in uses))
 
     def declared_labels(self) -> set[str]:
         """The columns that it reads only as C(column), which declares their values to be labels."""
@@ -127,9 +128,8 @@ class Formula:
         label_of = {key: factor.label for key, factor in zip(keys, self.factors, strict=True)}
 
         def factor_of(position: int) -> Any:
-            if isinstance(
-                self.factors[position].expression, ast.Constant
-            ):  # As in 2:dose, which scales a term.
+            # A number scales its term, as in 2:dose.
+            if isinstance(self.factors[position].expression, ast.Constant):
                 return types.Factor(self.factors[position].label, eval_method="literal")
             return types.Factor(keys[position], eval_method="lookup")
 

@@ -52,9 +52,8 @@ class Survival(Observed):
     @classmethod
     def draw(cls, rng: Any, *parameters: Any) -> tuple[Any, Any]:
         theta, log_rate, *containers = parameters
-        h = _Hazard(
-            theta, pt.clip(log_rate, -300, 300), *containers
-        )  # The prior can reach past a float's range.
+        # The prior can reach past a float's range.
+        h = _Hazard(theta, pt.clip(log_rate, -300, 300), *containers)
         next_rng, wait = pt.random.exponential(size=h.eta.shape, rng=rng, return_next_rng=True)
         target = h.cumulative(h.given["entry"]) + wait * pt.exp(-h.eta)
         # Each stratum's cumulative hazard is mapped into its own unit interval, so one search serves all.

@@ -15,6 +15,7 @@ def default_support(sample: Sample) -> tuple[float, float]:
     ceiling = next((end for end in _CEILINGS if has_floor and _is_share(x, whole=end)), np.inf)
     low = _lower_end(ordered, _FLOOR if has_floor else -np.inf, sample.atoms)
     high = -_lower_end(-ordered[::-1], -ceiling, -sample.atoms)
+    # Adding 0 turns −0 into 0.
     return float(min(low, x.min())), float(max(high, x.max())) + 0.0
 
 
