@@ -12,11 +12,11 @@ from timing import cox_data, cox_frame, ess, median_time, print_table, timed
 from bvmzoo import priors
 from bvmzoo.experiments import compare, plot_bvm, plot_fit, sample
 from bvmzoo.models import contract, cox, white_noise
+from bvmzoo.models.cox._family.kernel import cox_log_likelihood
+from bvmzoo.models.cox._family.layout import arrange
+from bvmzoo.models.cox._family.likelihood import GRID_VARIABLES
+from bvmzoo.models.cox._family.moments import no_moments
 from bvmzoo.models.cox.inputs import ROW_VARIABLES
-from bvmzoo.models.cox.kernel import cox_log_likelihood
-from bvmzoo.models.cox.layout import arrange
-from bvmzoo.models.cox.likelihood import GRID_VARIABLES
-from bvmzoo.models.cox.moments import no_moments
 
 
 def fit(module, data, prior=None, **options):

@@ -15,7 +15,7 @@ import xarray as xr
 from pymc.initial_point import make_initial_point_fn
 
 from bvmzoo.experiments.program import Graph, Program
-from bvmzoo.models._core import checks
+from bvmzoo.models import checks, graphs
 
 MAX_VALUES = 1_000_000_000
 MAX_STEPS = 20_000_000
@@ -56,12 +56,7 @@ def checked_settings(
 def _start(model: pm.Model, tuned: bool) -> tuple[list[np.ndarray], Callable[[int], np.ndarray]]:
     """A point with the shapes of the free values, and a function from a chain's seed to its flat start."""
     if tuned:
-        point = []
-        for rv in model.free_RVs:
-            shape = [
-                int(model.dim_lengths[dim].get_value()) for dim in model.named_vars_to_dims.get(rv.name, ())
-            ]
-            point.append(np.zeros(rv.owner.op.value_shape or shape))
+        point = [np.zeros(shape) for shape in graphs.whitened_shapes(model)]
         size = sum(value.size for value in point)
         return point, lambda seed: np.random.default_rng(seed).uniform(-1, 1, size)
     values = make_initial_point_fn(model=model, return_transformed=True)(0)

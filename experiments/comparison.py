@@ -10,8 +10,8 @@ from bvmzoo.experiments.components import Fit, marginals, normals, positions
 from bvmzoo.experiments.distance import Normal, tv_floor
 from bvmzoo.experiments.joint import whitener, worst_of_draws, worst_of_moments
 from bvmzoo.experiments.marginals import Marginal, Sampled, is_multimodal
-from bvmzoo.models._core.table import Table
 from bvmzoo.models.records import ExactPosterior, Gaussian
+from bvmzoo.models.table import Table
 
 
 def measure(marginal: Marginal, normal: Normal, ci_prob: float) -> dict[str, float]:

@@ -17,8 +17,8 @@ from bvmzoo.experiments.plots.bvm import plot_bvm
 from bvmzoo.experiments.plots.fit import plot_fit
 from bvmzoo.experiments.sampling import sample
 from bvmzoo.models import dataset
-from bvmzoo.models._core.table import interval
 from bvmzoo.models.contract import Solvable, by_name
+from bvmzoo.models.table import interval
 
 _N = 20_000
 _NUMBERS = {"tv": ".3f", "tv_floor": ".3f", "bias": "+.2f", "sd_ratio": ".2f", "ess": ".0f"}

@@ -9,10 +9,10 @@ from scipy.optimize import brentq
 from bvmzoo.experiments.marginals import nearest_turn
 from bvmzoo.experiments.sampling import sample
 from bvmzoo.experiments.studies.design import require, resolve
-from bvmzoo.models._core import checks, fits
-from bvmzoo.models._core.table import Table
+from bvmzoo.models import Fit, checks
 from bvmzoo.models.contract import Expandable, Indexed, Model
 from bvmzoo.models.lan import Local
+from bvmzoo.models.table import Table
 from bvmzoo.priors import Process
 
 _MOST_TERMS = 512
@@ -63,7 +63,7 @@ def conditions(
         row, approximant = _approximation(local, prior.at(size))
         if draws:
             fit = sample(subject.model(data, prior), seed=rng, progressbar=False)
-            theta = fits.draws(fit, "theta").reshape(-1, len(local.theta))
+            theta = Fit(fit).draws("theta").reshape(-1, len(local.theta))
             theta = nearest_turn(theta, local.theta, subject.efficient_gaussian(data, truth).period)
             chosen = np.linspace(0, len(theta) - 1, checks.count(draws, "draws", len(theta))).astype(int)
             row |= _over_draws(local, theta[chosen], local.draws(fit).T[chosen], approximant)

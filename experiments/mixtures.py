@@ -3,15 +3,15 @@
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._core import fits
-from bvmzoo.models._core.table import Table
+from bvmzoo.models import Fit
+from bvmzoo.models.table import Table
 
 
 def mixture_weights(idata: xr.DataTree) -> Table:
     """Each component's `alpha`, its posterior `weight`, and that weight's Monte Carlo error `weight_se`."""
     from arviz_stats.base import array_stats
 
-    parts, chains = fits.picked(idata), idata["posterior"].sizes["chain"]
+    parts, chains = Fit(idata).components(), idata["posterior"].sizes["chain"]
     chosen = [own.reshape(chains, -1).astype(float) for *_, own in parts]
     columns = {
         "alpha": [process.alpha for process, *_ in parts],

@@ -5,16 +5,14 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import xarray as xr
-from pymc.logprob.basic import conditional_logp
 from pytensor.graph import vectorize_graph
 
-from bvmzoo.models._core import precision
-from bvmzoo.models._core.observed import rows_alone
+from bvmzoo.models import graphs
 
 _CELLS = 2_000_000
 
 
-@precision.double()
+@graphs.double_precision()
 def log_likelihood(model: pm.Model, posterior: xr.Dataset, n_rows: int) -> dict[str, np.ndarray]:
     """For each observed variable of a factory's model, an array (chain, draw, row).
 
@@ -22,8 +20,7 @@ def log_likelihood(model: pm.Model, posterior: xr.Dataset, n_rows: int) -> dict[
     computed once for each batch.
     """
     free = {rv: rv.type() for rv in model.free_RVs}
-    terms = conditional_logp(free | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs})
-    rows = [rows_alone(terms[model.rvs_to_values[rv]]) for rv in model.observed_RVs]
+    rows = graphs.row_log_likelihoods(model, free)
     batched = {value: pt.tensor(shape=(None, *value.type.shape)) for value in free.values()}
     mode = pytensor.Mode("py", "fast_compile")
     function = pytensor.function(

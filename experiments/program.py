@@ -6,6 +6,8 @@ covariates, strata and terms, and it holds nothing of the model that it was comp
 """
 
 import hashlib
+import inspect
+import sys
 import threading
 import warnings
 from collections import OrderedDict
@@ -26,8 +28,7 @@ from pytensor.graph.fg import FrozenFunctionGraph
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
 from pytensor.xtensor.type import XTensorType, as_xtensor
 
-from bvmzoo.models._core import precision
-from bvmzoo.models._core.machine_code import source_key
+from bvmzoo.models import graphs
 
 _MOST_PROGRAMS = 32
 _programs: OrderedDict[tuple, "Program"] = OrderedDict()
@@ -100,7 +101,9 @@ def _entry_point(function: Any, inputs: Sequence[Any], n_free: int, source: str,
     source = source.format(arguments=", ".join(arguments))
     # PyTensor's key for the function's machine code, if it has one, lets Numba keep this wrapper on disk too.
     key = CACHED_SRC_FUNCTIONS.get(function.vm.jit_fn.py_func)
-    key = key and hashlib.sha256((key + source + source_key(__name__)).encode()).hexdigest()
+    key = (
+        key and hashlib.sha256((key + source + inspect.getsource(sys.modules[__name__])).encode()).hexdigest()
+    )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*Cannot cache compiled function", numba.NumbaWarning)
         return numba.cfunc(signature, cache=bool(key))(
@@ -119,7 +122,7 @@ class Graph:
     check_bounds: bool
 
     @classmethod
-    @precision.double()
+    @graphs.double_precision()
     def of(cls, model: pm.Model) -> "Graph":
         free, logp = model.value_vars, model.logp()
         stored = model.replace_rvs_by_values(model.free_RVs + model.deterministics)
@@ -150,7 +153,7 @@ class Graph:
 class Program:
     """The compiled density with its gradient, and the map from a position to the stored variables."""
 
-    @precision.double()
+    @graphs.double_precision()
     def __init__(self, graph: Graph) -> None:
         # nutpie's positions are plain arrays of doubles, whatever the model's own types are.
         free = [pt.tensor(dtype="float64", shape=variable.type.shape) for variable in graph.free]

@@ -12,11 +12,7 @@ from bvmzoo.experiments import pointwise
 from bvmzoo.experiments.chains import MAX_VALUES, checked_settings, labelled, run_chains
 from bvmzoo.experiments.health import warn_if_unhealthy
 from bvmzoo.experiments.program import Graph
-from bvmzoo.models._core import checks
-from bvmzoo.models._core.observed import Observed
-from bvmzoo.models._core.plan import Plan, changed_data
-from bvmzoo.models._core.reduction import set_values
-from bvmzoo.models._core.whitened import Whitened
+from bvmzoo.models import Plan, checks, graphs
 
 # Each thread keeps its own model for each structure of plan, because a plan overwrites that model's data.
 _own = threading.local()
@@ -59,12 +55,12 @@ def sample(
         raise ValueError(
             f"sample takes a PyMC model, as cox.model(data) returns, not {type(model).__name__}."
         )
-    if changed := changed_data(model):
+    if changed := graphs.changed_data(model):
         raise ValueError(
             f"{checks.listed(changed)} changed after the model was built, but its grid, priors and starting point "
             "were made for the first data. To fit new data, call the factory again: model(data)."
         )
-    tuned = _is_tuned(model)
+    tuned = graphs.is_whitened(model)
     settings = checked_settings(draws, tune, chains, seed, target_accept, tuned=tuned)
     cores = None if cores is None else min(checks.count(cores, "cores"), settings["chains"])
     if log_likelihood:
@@ -107,10 +103,8 @@ def sample_plan(
         if plan.structure is not None:
             templates[plan.structure] = template
     model, graph, program = template
-    set_values({model[name]: array for name, array in plan.containers().items()})
-    for dim, labels in plan.coords.items():
-        model.dim_lengths[dim].set_value(labels if isinstance(labels, int) else len(labels))
-    coords = {dim: labels for dim, labels in plan.coords.items() if not isinstance(labels, int)}
+    plan.load_into(model)
+    coords = plan.labels
     groups, attrs = run_chains(
         model,
         graph,
@@ -120,20 +114,5 @@ def sample_plan(
         cores,
         False,
     )
-    small = {name: x for name, x in plan.arrays.items() if plan.dims.get(name, ("recipe",)) == ("recipe",)}
-    groups["constant_data"] = labelled(small, plan.dims, coords)
+    groups["constant_data"] = labelled(plan.constants, plan.dims, coords)
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups})
-
-
-def _is_tuned(model: pm.Model) -> bool:
-    """Whether the posterior is the one that a factory whitened."""
-    kinds = [
-        isinstance(rv.owner.op, Whitened) and model.rvs_to_transforms[rv] is rv.owner.op.transform
-        for rv in model.free_RVs
-    ]
-    kinds += [isinstance(rv.owner.op, Observed) for rv in model.observed_RVs]
-    return (
-        all(kinds)
-        and not model.potentials
-        and all(value is None for value in model.rvs_to_initial_values.values())
-    )

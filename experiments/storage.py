@@ -6,8 +6,8 @@ from pathlib import Path
 import xarray as xr
 
 from bvmzoo.experiments.files import write_netcdf
-from bvmzoo.models._core import fits
-from bvmzoo.models._core.table import Table
+from bvmzoo.models import migrate
+from bvmzoo.models.table import Table
 
 
 def save(idata: xr.DataTree, path: str | os.PathLike[str]) -> None:
@@ -19,7 +19,7 @@ def load(path: str | os.PathLike[str]) -> xr.DataTree:
     """Read a fit into memory and close its file. A fit in a newer format is refused."""
     idata = _read(Path(path).expanduser())
     if "constant_data" in idata.children and "format_version" in idata["constant_data"]:
-        fits.migrate(idata)
+        migrate(idata)
     return idata
 
 

@@ -16,8 +16,8 @@ from bvmzoo.experiments.studies.fitting import check, nuts
 from bvmzoo.experiments.studies.grid import design
 from bvmzoo.experiments.studies.runner import run
 from bvmzoo.experiments.studies.summaries import mean_and_error, with_errors
-from bvmzoo.models._core.table import Table
 from bvmzoo.models.contract import Expandable, Model
+from bvmzoo.models.table import Table
 
 _QUANTILES = {"radius": 0.5, "radius_05": 0.05, "radius_95": 0.95}
 

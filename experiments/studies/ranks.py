@@ -16,8 +16,8 @@ from bvmzoo.experiments.studies.fitting import check, nuts
 from bvmzoo.experiments.studies.grid import design
 from bvmzoo.experiments.studies.runner import run
 from bvmzoo.experiments.studies.summaries import mean_and_error, with_errors
-from bvmzoo.models._core.table import Table
 from bvmzoo.models.contract import Calibratable, Model
+from bvmzoo.models.table import Table
 
 # Ranks are among so few draws that every fit which passes the ESS check has nearly independent ones.
 _KEPT = MIN_ESS // 2 - 1

@@ -20,8 +20,8 @@ from bvmzoo.experiments.studies.fitting import check, nuts
 from bvmzoo.experiments.studies.grid import design
 from bvmzoo.experiments.studies.runner import run
 from bvmzoo.experiments.studies.summaries import mean_and_error, share_and_error, with_errors
-from bvmzoo.models._core.table import Table
 from bvmzoo.models.contract import Indexed, Model, Proved
+from bvmzoo.models.table import Table
 
 
 def _replicate(setting: Setting, data_seed: int, fit_seed: int, *, ci_prob: float) -> Measured:

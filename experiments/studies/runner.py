@@ -19,8 +19,8 @@ from bvmzoo.experiments.studies.execution import execute
 from bvmzoo.experiments.studies.folder import Ledger, open_folder
 from bvmzoo.experiments.studies.identity import FORMAT
 from bvmzoo.experiments.studies.summaries import Summarise, tabulate
-from bvmzoo.models._core import checks
-from bvmzoo.models._core.table import Table
+from bvmzoo.models import checks
+from bvmzoo.models.table import Table
 
 MAX_REPS = 10_000_000
 MAX_WORKERS = 1_024

@@ -13,7 +13,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bvmzoo.models._core.theta import EffectsPrior
-from bvmzoo.models._core.whitened import Linear, Quantile, segment
+from bvmzoo.models._graph.whitened import Linear, Quantile, segment
 from bvmzoo.priors import Coefficients
 
 EACH = "each_"

@@ -5,7 +5,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bvmzoo.models._core import checks, convergence
+from bvmzoo.models import checks
+from bvmzoo.models._core import convergence
 from bvmzoo.priors import Mixture, Prior, Process, RLProcess, SeriesProcess
 
 

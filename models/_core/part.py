@@ -11,7 +11,7 @@ from scipy.signal import find_peaks
 from bvmzoo.models._core import theta as theta_priors
 from bvmzoo.models._core.laplace import Mode, Spectrum
 from bvmzoo.models._core.nuisance import Hyperprior, Normal
-from bvmzoo.models._core.whitened import quantile_table
+from bvmzoo.models._graph.whitened import quantile_table
 from bvmzoo.priors import Process
 
 _MOST_FRAMES = 8

@@ -11,12 +11,13 @@ import xarray as xr
 from pytensor.tensor import TensorType
 from scipy.special import softmax
 
-from bvmzoo.models._core import latent, precision
+from bvmzoo.models._core import latent
 from bvmzoo.models._core.fits import FORMAT_VERSION
-from bvmzoo.models._core.packing import pack, unpack
 from bvmzoo.models._core.part import Part
-from bvmzoo.models._core.reduction import Watched, current, digest
-from bvmzoo.models._core.whitened import quantile_table
+from bvmzoo.models._graph import precision
+from bvmzoo.models._graph.packing import pack, unpack
+from bvmzoo.models._graph.reduction import Watched, digest, set_values
+from bvmzoo.models._graph.whitened import quantile_table
 
 Variables = dict[str, Any]
 
@@ -54,6 +55,22 @@ class Plan:
     def containers(self) -> dict[str, np.ndarray]:
         """The value of each of the model's data containers."""
         return self.arrays | {name: pack(list(group.values())) for name, group in self.packed.items()}
+
+    def load_into(self, model: pm.Model) -> None:
+        """Give these arrays to a model that a plan of the same `structure` built. Its `coords` keep the old labels."""
+        set_values({model[name]: array for name, array in self.containers().items()})
+        for dim, labels in self.coords.items():
+            model.dim_lengths[dim].set_value(labels if isinstance(labels, int) else len(labels))
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        """The labels of each dim that has any."""
+        return {dim: labels for dim, labels in self.coords.items() if not isinstance(labels, int)}
+
+    @property
+    def constants(self) -> dict[str, np.ndarray]:
+        """The arrays that prediction needs, without the data's rows. `dims` names their axes."""
+        return {name: x for name, x in self.arrays.items() if self.dims.get(name, ("recipe",)) == ("recipe",)}
 
     def build(self) -> pm.Model:
         """A fresh PyMC model."""
@@ -164,18 +181,3 @@ def row_labels(data: xr.Dataset) -> dict[str, np.ndarray]:
     """The rows' positions in the user's frame, unless they are 0, 1, 2 and so on."""
     rows = data["row"].values
     return {} if np.array_equal(rows, np.arange(len(rows))) else {"row": rows}
-
-
-def changed_data(model: pm.Model) -> list[str]:
-    """The data that differ from those that a factory tuned this model to."""
-    if "recipe" not in model.coords:
-        return []
-    digests = json.loads(model.coords["recipe"][0])["digests"]
-    held = {name: model.named_vars.get(name) for name in digests}
-    held |= {
-        f"{rv.name}_data": model.rvs_to_values[rv]
-        for rv in model.observed_RVs
-        if f"{rv.name}_data" in digests
-    }
-    values = {name: current(variable) for name, variable in held.items()}
-    return [name for name, value in values.items() if value is None or digest(value) != digests[name]]

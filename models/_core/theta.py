@@ -12,9 +12,11 @@ from pymc.logprob.abstract import MeasurableOp, _logprob
 from pymc.util import check_dist_not_registered
 from scipy.optimize import minimize
 
-from bvmzoo.models._core import checks, convergence, whitened
+from bvmzoo.models import checks
+from bvmzoo.models._core import convergence
 from bvmzoo.models._core.index import quantiles
-from bvmzoo.models._core.precision import double
+from bvmzoo.models._graph import whitened
+from bvmzoo.models._graph.precision import double
 
 
 class EffectsPrior(SymbolicRandomVariable):

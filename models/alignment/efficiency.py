@@ -2,7 +2,7 @@
 
 import xarray as xr
 
-from bvmzoo.models._harmonic import efficiency
+from bvmzoo.models._periodic import efficiency
 from bvmzoo.models.alignment.inputs import signal
 from bvmzoo.models.alignment.truths import Truth
 from bvmzoo.models.records import Gaussian

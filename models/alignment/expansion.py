@@ -2,7 +2,7 @@
 
 import xarray as xr
 
-from bvmzoo.models._harmonic import expansion
+from bvmzoo.models._periodic import expansion
 from bvmzoo.models.alignment.inputs import signal
 from bvmzoo.models.alignment.truths import Truth
 from bvmzoo.models.lan import Local

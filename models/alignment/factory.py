@@ -6,9 +6,9 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bvmzoo.models._core import checks
+from bvmzoo.models import checks
 from bvmzoo.models._core.plan import Plan
-from bvmzoo.models._harmonic import likelihood, marginal
+from bvmzoo.models._periodic import likelihood, marginal
 from bvmzoo.models.alignment.inputs import signal
 from bvmzoo.models.records import ExactPosterior
 from bvmzoo.priors import Prior, SeriesProcess

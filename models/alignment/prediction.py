@@ -4,8 +4,9 @@ from typing import Any
 
 import xarray as xr
 
-from bvmzoo.models._core import checks, fits
-from bvmzoo.models._harmonic import prediction
+from bvmzoo.models import checks
+from bvmzoo.models._core import fits
+from bvmzoo.models._periodic import prediction
 
 
 @checks.checks_keywords

@@ -9,7 +9,7 @@ from scipy.integrate import simpson
 from scipy.interpolate import CubicSpline
 from scipy.stats import qmc
 
-from bvmzoo.models._core import checks
+from bvmzoo.models import checks
 from bvmzoo.models.cox.partial import PartialLikelihood
 from bvmzoo.models.cox.truths import Truth
 from bvmzoo.models.records import Gaussian

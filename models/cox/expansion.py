@@ -3,9 +3,10 @@
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._core import cells, checks, functions
+from bvmzoo.models import checks
+from bvmzoo.models._truths import cells, functions
+from bvmzoo.models.cox._outputs.posterior import Posterior
 from bvmzoo.models.cox.efficiency import population
-from bvmzoo.models.cox.posterior import Posterior
 from bvmzoo.models.cox.truths import Truth
 from bvmzoo.models.lan import Local
 

@@ -7,14 +7,15 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bvmzoo.models._core import checks, nuisance, theta
+from bvmzoo.models import checks
+from bvmzoo.models._core import nuisance, theta
 from bvmzoo.models._core.nuisance import Normal
 from bvmzoo.models._core.plan import Plan, assemble, row_labels
-from bvmzoo.models._core.reduction import reduced
+from bvmzoo.models._graph.reduction import reduced
 from bvmzoo.models.cox import grid
+from bvmzoo.models.cox._family.layout import Layout, arrange
+from bvmzoo.models.cox._family.likelihood import GRID_VARIABLES, likelihood
 from bvmzoo.models.cox.inputs import ROW_VARIABLES
-from bvmzoo.models.cox.layout import Layout, arrange
-from bvmzoo.models.cox.likelihood import GRID_VARIABLES, likelihood
 from bvmzoo.models.cox.mode import ModeSearch
 from bvmzoo.models.cox.ties import frequencies
 from bvmzoo.priors import Prior, RLProcess

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._core import checks
+from bvmzoo.models import checks
 from bvmzoo.models._core.index import Index, following, plain, quantiles
 from bvmzoo.models.cox import jumps, ties
 from bvmzoo.models.cox.jumps import Jumps

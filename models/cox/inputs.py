@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bvmzoo.models._core import checks, frames, labels, near_ties
+from bvmzoo.models import checks
+from bvmzoo.models._inputs import frames, labels, near_ties
 
 MAX_STRATA = 1_000
 ROW_VARIABLES = ("time", "event", "covariates", "entry", "weight", "offset", "stratum_index")

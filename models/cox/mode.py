@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bvmzoo.models._core import checks, convergence, laplace, nuisance, theta
+from bvmzoo.models import checks
+from bvmzoo.models._core import convergence, laplace, nuisance, theta
 from bvmzoo.models._core.part import Part, effects, linear_natural
 from bvmzoo.models.cox import jumps
-from bvmzoo.models.cox.curvature import Curvature
+from bvmzoo.models.cox._family.curvature import Curvature
+from bvmzoo.models.cox._family.layout import Layout, cell_of
 from bvmzoo.models.cox.grid import TimeGrid, cell_index
-from bvmzoo.models.cox.layout import Layout, cell_of
 from bvmzoo.priors import Process
 
 _SIZES = (16, 32, 64, 128, 256)

@@ -7,7 +7,8 @@ import numpy as np
 import xarray as xr
 from scipy.special import digamma, gammaln, polygamma
 
-from bvmzoo.models._core import checks, convergence
+from bvmzoo.models import checks
+from bvmzoo.models._core import convergence
 from bvmzoo.models.cox.inputs import ROW_VARIABLES
 from bvmzoo.models.cox.ties import frequencies
 

@@ -8,7 +8,9 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bvmzoo.models._core import checks, frames, functions
+from bvmzoo.models import checks
+from bvmzoo.models._inputs import frames
+from bvmzoo.models._truths import functions
 from bvmzoo.models.contract import PriorDraw
 from bvmzoo.models.cox.inputs import assemble
 from bvmzoo.priors import Prior, RLProcess

@@ -8,8 +8,9 @@ import numpy as np
 import xarray as xr
 from scipy.special import softmax
 
-from bvmzoo.models._core import cells, fits
-from bvmzoo.models._core.bounds import theory_bounds
+from bvmzoo.models._core import fits
+from bvmzoo.models._truths import cells
+from bvmzoo.models._truths.bounds import theory_bounds
 from bvmzoo.models.density.prediction import fitted_law
 from bvmzoo.models.density.truths import Truth
 from bvmzoo.priors import Prior, RLProcess

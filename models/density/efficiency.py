@@ -3,7 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._core import checks, functions
+from bvmzoo.models import checks
+from bvmzoo.models._truths import functions
 from bvmzoo.models.density.inputs import VARIABLES
 from bvmzoo.models.density.truths import POINTS, Truth
 from bvmzoo.models.records import Gaussian

@@ -4,7 +4,8 @@ import numpy as np
 import xarray as xr
 from scipy.special import logsumexp
 
-from bvmzoo.models._core import cells, checks, functions
+from bvmzoo.models import checks
+from bvmzoo.models._truths import cells, functions
 from bvmzoo.models.density.prediction import fitted_law
 from bvmzoo.models.density.truths import Truth
 from bvmzoo.models.lan import Local

@@ -6,12 +6,13 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bvmzoo.models._core import checks, index, laplace, nuisance, theta
+from bvmzoo.models import checks
+from bvmzoo.models._core import index, laplace, nuisance, theta
 from bvmzoo.models._core.logistic import Intervals, Logistic
 from bvmzoo.models._core.nuisance import Hyperprior, Normal
 from bvmzoo.models._core.part import Part, linear_natural
 from bvmzoo.models._core.plan import Plan, assemble
-from bvmzoo.models._core.reduction import reduced
+from bvmzoo.models._graph.reduction import reduced
 from bvmzoo.models.density.inputs import VARIABLES
 from bvmzoo.models.density.likelihood import GRID_VARIABLES, Counts, counts, likelihood
 from bvmzoo.priors import Prior, Process, RLProcess

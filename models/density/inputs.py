@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._core import checks, functions, index, recording
+from bvmzoo.models import checks
+from bvmzoo.models._core import index
+from bvmzoo.models._inputs import recording
+from bvmzoo.models._truths import functions
 from bvmzoo.models.density.support import default_support
 
 VARIABLES = ("x", "influence", "edges", "functional")

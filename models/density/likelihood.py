@@ -10,15 +10,15 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bvmzoo.models._core.kernel import Fused
 from bvmzoo.models._core.latent import on_grid
-from bvmzoo.models._core.machine_code import jit
 from bvmzoo.models._core.nuisance import Normal
-from bvmzoo.models._core.observed import Observed, draw_from_cells
-from bvmzoo.models._core.recording import Rounding
-from bvmzoo.models._core.reduction import derive
-from bvmzoo.models._core.vector import dot, exp
-from bvmzoo.models._core.whitened import Linear
+from bvmzoo.models._graph.kernel import Fused
+from bvmzoo.models._graph.machine_code import jit
+from bvmzoo.models._graph.observed import Observed, draw_from_cells
+from bvmzoo.models._graph.reduction import derive
+from bvmzoo.models._graph.vector import dot, exp
+from bvmzoo.models._graph.whitened import Linear
+from bvmzoo.models._inputs.recording import Rounding
 
 GRID_VARIABLES = ("edges", "open_widths", "marks", "steps", "atoms")
 _ATOM_PRIOR = Normal(-2.0, 3.0)

@@ -6,9 +6,11 @@ import numpy as np
 import xarray as xr
 from scipy.special import logsumexp
 
-from bvmzoo.models._core import bands, checks, fits
+from bvmzoo.models import checks
+from bvmzoo.models._core import fits
 from bvmzoo.models._core.index import Index
 from bvmzoo.models._core.nuisance import interval_design
+from bvmzoo.models._results import bands
 
 _KINDS = ("density", "cdf", "quantile")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bvmzoo.models._core.recording import Sample
+from bvmzoo.models._inputs.recording import Sample
 
 # Where quantities end by their nature: amounts at 0, and shares at 1 or at 100.
 _FLOOR, _CEILINGS = 0.0, (1.0, 100.0)

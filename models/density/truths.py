@@ -9,8 +9,9 @@ import xarray as xr
 from scipy.optimize import brentq
 from scipy.special import softmax
 
-from bvmzoo.models._core import checks, functions
-from bvmzoo.models._core.recording import EXACT, Sample
+from bvmzoo.models import checks
+from bvmzoo.models._inputs.recording import EXACT, Sample
+from bvmzoo.models._truths import functions
 from bvmzoo.models.contract import PriorDraw
 from bvmzoo.models.density.inputs import assemble
 from bvmzoo.priors import Prior, RLProcess

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._core import checks, index, linear, nuisance, theta
+from bvmzoo.models import checks
+from bvmzoo.models._core import index, linear, nuisance, theta
 from bvmzoo.models._core.laplace import prior_precision
 from bvmzoo.models._core.part import Part, effects
 from bvmzoo.models._core.regression import Gram, Regression, data_priors

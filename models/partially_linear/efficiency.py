@@ -3,7 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._core import checks, functions
+from bvmzoo.models import checks
+from bvmzoo.models._truths import functions
 from bvmzoo.models.partially_linear.inputs import ROW_VARIABLES
 from bvmzoo.models.partially_linear.splines import residuals
 from bvmzoo.models.partially_linear.truths import Truth

@@ -3,7 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._core import cells, checks, functions
+from bvmzoo.models import checks
+from bvmzoo.models._truths import cells, functions
 from bvmzoo.models.lan import Local
 from bvmzoo.models.partially_linear.inputs import ROW_VARIABLES
 from bvmzoo.models.partially_linear.prediction import smooth_term

@@ -6,7 +6,8 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bvmzoo.models._core import checks, linear, theta
+from bvmzoo.models import checks
+from bvmzoo.models._core import linear, theta
 from bvmzoo.models._core.plan import Plan, assemble, row_labels
 from bvmzoo.models.partially_linear.design import Design
 from bvmzoo.models.partially_linear.inputs import ROW_VARIABLES

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import eigh
 
-from bvmzoo.models._core import checks
+from bvmzoo.models import checks
 from bvmzoo.models.partially_linear.splines import residuals
 
 _WINDOW = 5

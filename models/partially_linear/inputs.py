@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._core import checks, frames, wild
+from bvmzoo.models import checks
+from bvmzoo.models._inputs import frames, wild
 from bvmzoo.models.partially_linear.identification import refuse_functions_of_smooth
 
 ROW_VARIABLES = ("y", "covariates", "x")

@@ -6,12 +6,12 @@ import numpy as np
 import pytensor.tensor as pt
 from scipy import sparse
 
-from bvmzoo.models._core.kernel import Fused
 from bvmzoo.models._core.latent import on_grid
-from bvmzoo.models._core.machine_code import jit
-from bvmzoo.models._core.observed import NormalRows, normal_facts
-from bvmzoo.models._core.reduction import derive, reduced
-from bvmzoo.models._core.vector import add_multiple, dot
+from bvmzoo.models._graph.kernel import Fused
+from bvmzoo.models._graph.machine_code import jit
+from bvmzoo.models._graph.observed import NormalRows, normal_facts
+from bvmzoo.models._graph.reduction import derive, reduced
+from bvmzoo.models._graph.vector import add_multiple, dot
 
 
 class Sums(NamedTuple):

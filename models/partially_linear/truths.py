@@ -7,7 +7,8 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bvmzoo.models._core import checks, functions
+from bvmzoo.models import checks
+from bvmzoo.models._truths import functions
 from bvmzoo.models.contract import PriorDraw
 from bvmzoo.models.partially_linear.inputs import assemble
 from bvmzoo.priors import Prior, RLProcess

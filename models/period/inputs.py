@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._core import arrays, checks
-from bvmzoo.models._harmonic import rounded_times, samples
-from bvmzoo.models._harmonic.curves import Signal, StretchedCurve
+from bvmzoo.models import checks
+from bvmzoo.models._inputs import arrays
+from bvmzoo.models._periodic import rounded_times, samples
+from bvmzoo.models._periodic.curves import Signal, StretchedCurve
 
 MAX_CYCLES = 100_000
 

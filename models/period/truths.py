@@ -7,8 +7,9 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bvmzoo.models._core import checks, functions
-from bvmzoo.models._harmonic import fourier, samples
+from bvmzoo.models import checks
+from bvmzoo.models._periodic import fourier, samples
+from bvmzoo.models._truths import functions
 from bvmzoo.models.contract import PriorDraw
 from bvmzoo.priors import Prior, SeriesProcess
 

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._core import checks
+from bvmzoo.models import checks
 from bvmzoo.models.records import Gaussian
 from bvmzoo.models.symmetric_density.truths import Truth
 

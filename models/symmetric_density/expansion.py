@@ -4,8 +4,10 @@ import numpy as np
 import xarray as xr
 from scipy.special import logsumexp
 
-from bvmzoo.models._core import cells, checks, fits
+from bvmzoo.models import checks
+from bvmzoo.models._core import fits
 from bvmzoo.models._core.nuisance import interval_design
+from bvmzoo.models._truths import cells
 from bvmzoo.models.lan import Local
 from bvmzoo.models.symmetric_density.truths import POINTS, Truth
 

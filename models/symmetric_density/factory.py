@@ -6,7 +6,8 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bvmzoo.models._core import checks, nuisance, theta
+from bvmzoo.models import checks
+from bvmzoo.models._core import nuisance, theta
 from bvmzoo.models._core.plan import Plan, assemble
 from bvmzoo.models.symmetric_density.efficiency import efficient_gaussian
 from bvmzoo.models.symmetric_density.likelihood import likelihood, nodes, tally

@@ -6,7 +6,8 @@ import numpy as np
 import xarray as xr
 from scipy.special import betaln
 
-from bvmzoo.models._core import checks, recording
+from bvmzoo.models import checks
+from bvmzoo.models._inputs import recording
 
 
 @checks.checks_keywords

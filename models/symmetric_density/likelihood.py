@@ -10,13 +10,13 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bvmzoo.models._core.kernel import Fused
 from bvmzoo.models._core.latent import on_grid
-from bvmzoo.models._core.machine_code import jit
-from bvmzoo.models._core.observed import Observed, draw_from_cells
-from bvmzoo.models._core.recording import Rounding
-from bvmzoo.models._core.reduction import derive
-from bvmzoo.models._core.vector import BLOCK, add_multiple, dot, exp, log
+from bvmzoo.models._graph.kernel import Fused
+from bvmzoo.models._graph.machine_code import jit
+from bvmzoo.models._graph.observed import Observed, draw_from_cells
+from bvmzoo.models._graph.reduction import derive
+from bvmzoo.models._graph.vector import BLOCK, add_multiple, dot, exp, log
+from bvmzoo.models._inputs.recording import Rounding
 
 CELLS = 256
 MIDDLES = (np.arange(CELLS) + 0.5) / (2 * CELLS)

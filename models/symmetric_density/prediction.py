@@ -7,7 +7,9 @@ import xarray as xr
 from numpy.polynomial.chebyshev import chebval
 from scipy.special import logsumexp
 
-from bvmzoo.models._core import bands, checks, fits
+from bvmzoo.models import checks
+from bvmzoo.models._core import fits
+from bvmzoo.models._results import bands
 from bvmzoo.models.symmetric_density.likelihood import MIDDLES, log_widths
 
 

@@ -9,7 +9,8 @@ import pymc as pm
 import xarray as xr
 from scipy.special import softmax
 
-from bvmzoo.models._core import checks, functions
+from bvmzoo.models import checks
+from bvmzoo.models._truths import functions
 from bvmzoo.models.contract import PriorDraw
 from bvmzoo.models.symmetric_density.inputs import assemble
 from bvmzoo.priors import Prior, SeriesProcess

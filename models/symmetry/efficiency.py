@@ -2,7 +2,7 @@
 
 import xarray as xr
 
-from bvmzoo.models._harmonic import efficiency
+from bvmzoo.models._periodic import efficiency
 from bvmzoo.models.records import Gaussian
 from bvmzoo.models.symmetry.inputs import signal
 from bvmzoo.models.symmetry.truths import Truth

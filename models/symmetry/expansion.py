@@ -2,7 +2,7 @@
 
 import xarray as xr
 
-from bvmzoo.models._harmonic import expansion
+from bvmzoo.models._periodic import expansion
 from bvmzoo.models.lan import Local
 from bvmzoo.models.symmetry.inputs import signal
 from bvmzoo.models.symmetry.truths import Truth

@@ -4,9 +4,9 @@ from typing import Any
 
 import xarray as xr
 
-from bvmzoo.models._core import checks
-from bvmzoo.models._harmonic import rounded_times, samples
-from bvmzoo.models._harmonic.curves import Signal
+from bvmzoo.models import checks
+from bvmzoo.models._periodic import rounded_times, samples
+from bvmzoo.models._periodic.curves import Signal
 
 
 @checks.checks_keywords

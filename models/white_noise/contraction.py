@@ -8,7 +8,7 @@ import xarray as xr
 from scipy.special import softmax
 
 from bvmzoo.models._core import fits
-from bvmzoo.models._core.bounds import theory_bounds
+from bvmzoo.models._truths.bounds import theory_bounds
 from bvmzoo.models.white_noise.factory import components, fit_process
 from bvmzoo.models.white_noise.truths import Truth, padded
 from bvmzoo.priors import Prior, Process

@@ -3,7 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._core import checks, fits
+from bvmzoo.models import checks
+from bvmzoo.models._core import fits
 from bvmzoo.models.lan import Local
 from bvmzoo.models.white_noise.inputs import VARIABLES
 from bvmzoo.models.white_noise.truths import Truth, padded

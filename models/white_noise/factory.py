@@ -6,7 +6,8 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bvmzoo.models._core import checks, linear, nuisance, theta
+from bvmzoo.models import checks
+from bvmzoo.models._core import linear, nuisance, theta
 from bvmzoo.models._core.nuisance import Hyperprior, Normal
 from bvmzoo.models._core.part import Part
 from bvmzoo.models._core.plan import Plan, assemble

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._core import checks, functions, wild
+from bvmzoo.models import checks
+from bvmzoo.models._inputs import wild
+from bvmzoo.models._truths import functions
 
 VARIABLES = ("x", "sd", "functional")
 

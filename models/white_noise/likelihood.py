@@ -6,8 +6,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bvmzoo.models._core.observed import NormalRows, normal_facts
-from bvmzoo.models._core.reduction import derive
+from bvmzoo.models._graph.observed import NormalRows, normal_facts
+from bvmzoo.models._graph.reduction import derive
 
 
 class SequenceNormal(NormalRows):

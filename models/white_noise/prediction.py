@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._core import bands, checks, fits
+from bvmzoo.models import checks
+from bvmzoo.models._core import fits
 from bvmzoo.models._core.nuisance import interval_design
+from bvmzoo.models._results import bands
 
 
 @checks.checks_keywords

@@ -7,7 +7,8 @@ from typing import Any, Literal
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._core import checks, functions
+from bvmzoo.models import checks
+from bvmzoo.models._truths import functions
 from bvmzoo.models.contract import PriorDraw
 from bvmzoo.models.white_noise.inputs import assemble, coefficients
 from bvmzoo.priors import Prior, SeriesProcess

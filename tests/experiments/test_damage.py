@@ -17,7 +17,7 @@ HERE = {"workers": 1, "progressbar": False}
 # It runs a kernel whose helper lies in another file, both directly and inside a compiled graph.
 KERNEL = """
 import numpy as np, pytensor, pytensor.tensor as pt
-from bvmzoo.models._core.kernel import Fused
+from bvmzoo.models._graph.kernel import Fused
 from bvmzoo.models.symmetric_density.likelihood import sums
 from bvmzoo.models.partially_linear.likelihood import linear_log_likelihood as kernel
 
@@ -72,7 +72,7 @@ def copy_of_package(folder):
 
 
 def test_the_disk_cache_follows_an_edited_helper(tmp_path):
-    helpers = copy_of_package(tmp_path) / "models/_core/vector.py"
+    helpers = copy_of_package(tmp_path) / "models/_graph/vector.py"
     environment = {"PYTHONPATH": str(tmp_path), "PYTENSOR_FLAGS": f"base_compiledir={tmp_path / 'cache'}"}
 
     def run():

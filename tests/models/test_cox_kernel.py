@@ -10,13 +10,13 @@ from pytensor.graph import ancestors
 from support import density, jittered, reference
 
 from bvmzoo.models import cox
-from bvmzoo.models._core import vector
+from bvmzoo.models._graph import vector
+from bvmzoo.models.cox._family.kernel import cox_log_likelihood
+from bvmzoo.models.cox._family.layout import arrange
+from bvmzoo.models.cox._family.likelihood import GRID_VARIABLES
+from bvmzoo.models.cox._family.moments import TOLERANCE, expand, no_moments
 from bvmzoo.models.cox.efficiency import population
 from bvmzoo.models.cox.inputs import ROW_VARIABLES
-from bvmzoo.models.cox.kernel import cox_log_likelihood
-from bvmzoo.models.cox.layout import arrange
-from bvmzoo.models.cox.likelihood import GRID_VARIABLES
-from bvmzoo.models.cox.moments import TOLERANCE, expand, no_moments
 
 
 def arrays(n, rounded):

@@ -20,7 +20,7 @@ from bvmzoo.models import (
     symmetry,
     white_noise,
 )
-from bvmzoo.models.cox.curvature import Curvature
+from bvmzoo.models.cox._family.curvature import Curvature
 from bvmzoo.priors import SeriesProcess
 
 

@@ -1,0 +1,1 @@
+"""From users' frames, formulas and arrays to checked numbers."""

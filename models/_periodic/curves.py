@@ -1,0 +1,192 @@
+"""Sampled curves, and how θ moves each one's phase."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.fft import next_fast_len, rfft
+
+from bvmzoo.models._core.regression import Gram
+from bvmzoo.models._periodic.kernels import inner_products, stretched_sums, trig_sums
+
+_SCAN_BUDGET = 10_000_000
+
+
+class Terms(NamedTuple):
+    """Terms of a Fourier series by their slots, each multiplied by a factor."""
+
+    slots: np.ndarray
+    factor: np.ndarray | float = 1.0
+
+    @classmethod
+    def up_to(cls, highest: int, *, even: bool) -> "Terms":
+        """All terms that are not constant, up to a frequency."""
+        return cls(np.arange(1, 2 * highest + 1, 2 if even else 1))
+
+    @property
+    def frequency(self) -> np.ndarray:
+        return (self.slots + 1) // 2
+
+    @property
+    def amplitude(self) -> np.ndarray:
+        """Each term is Re(amplitude × exp(2πi frequency t))."""
+        return self.factor * np.where(self.slots == 0, 1, np.sqrt(2) * np.where(self.slots % 2, 1, -1j))
+
+    def project(self, sums: np.ndarray) -> np.ndarray:
+        """The inner products with the terms, from `trig_sums`."""
+        return (self.amplitude * sums[..., self.frequency]).real
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """y = f(phase) + noise, with weights 1/noise² up to a factor. Here the phase is (t − moves × θ)/period."""
+
+    t: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray
+    period: float = 1.0
+    moves: bool = True
+    _sums: dict[int, np.ndarray] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def mean(self) -> float:
+        return float(self.weight @ self.y / self.weight.sum())
+
+    def phase(self, theta: float) -> np.ndarray:
+        return (self.t - self.moves * theta) / self.period
+
+    def rate(self, theta: float) -> np.ndarray | float:
+        """∂phase/∂θ."""
+        return -self.moves / self.period
+
+    def sums(self, thetas: np.ndarray, highest: int) -> np.ndarray:
+        """`trig_sums` of the weights and of the weighted, centred y, as (θ, 2, frequency)."""
+        if max(self._sums, default=-1) < highest:
+            self._sums[highest] = trig_sums(self.phase(0), self._columns(), highest)
+        turns = np.exp(-2j * np.pi * np.outer(self.moves * thetas / self.period, np.arange(highest + 1)))
+        return self._sums[max(self._sums)][:, : highest + 1] * turns[:, None, :]
+
+    def _columns(self) -> np.ndarray:
+        return np.array([self.weight, self.weight * (self.y - self.mean)])
+
+    def scan_points(self, low: float, high: float, highest: int) -> np.ndarray:
+        """Values of θ that are close enough to see every mode, with frequencies up to `highest`."""
+        return np.linspace(low, high, 33 + int(8 * highest * (high - low) / self.period))
+
+    def grams(self, thetas: np.ndarray, terms: Terms, level: float | None) -> Gram:
+        """The inner products of the terms, a constant and y − level. With no level, the constant is 0."""
+        sums = self.sums(thetas, 2 * int(terms.frequency[-1]))
+        total, gap, present = sums[0, 0, 0].real, self.mean - (level or 0.0), float(level is not None)
+        if np.abs(sums[:, 0, 1:]).max(initial=0) < 1e-11 * total:
+            sums[:, 0, 1:] = 0
+            xx = np.broadcast_to(total * np.square(terms.factor), (len(thetas), len(terms.slots)))
+        else:
+            xx = inner_products(np.ascontiguousarray(sums[:, 0]), terms.frequency, terms.amplitude)
+        constant, centred = terms.project(sums[:, 0]), terms.project(sums[:, 1])
+        # The last factor keeps a perfect fit's residual above the rounding error.
+        squares = (self._squares + total * gap**2) * (1 + 1e-13)
+        rr = np.array([[present * total, present * total * gap], [present * total * gap, squares]])
+        return Gram(
+            xx,
+            np.stack([present * constant, centred + gap * constant], axis=2),
+            np.tile(rr, (len(thetas), 1, 1)),
+        )
+
+    @cached_property
+    def _squares(self) -> float:
+        return float(self.weight @ (self.y - self.mean) ** 2)
+
+    def explained(self, theta: float, highest: int) -> np.ndarray:
+        """About the share of y's variance that each frequency from 1 explains on its own."""
+        sums = self.sums(np.array([theta]), highest)[0]
+        return 2 * np.abs(sums[1, 1:]) ** 2 / (sums[0, 0].real * self._squares)
+
+    def is_regular(self, highest: int) -> bool:
+        """Whether the terms up to that frequency are orthogonal on these points."""
+        return all(
+            np.abs(self.sums(np.zeros(1), k)[0, 0, 1:]).max() < 1e-11 * self.weight.sum()
+            for k in (2, 2 * highest)
+        )
+
+    @cached_property
+    def n_phases(self) -> int:
+        """The number of distinct points of the cycle that the times fall on."""
+        return len(np.unique(np.round(self.phase(0) % 1, 9) % 1))
+
+    def resolution(self) -> int:
+        """The highest frequency that the distinct phases can tell from the lower ones."""
+        return max((self.n_phases - 1) // 2, 1)
+
+
+class StretchedCurve(Curve):
+    """A curve whose phase is t/θ."""
+
+    def phase(self, theta: float) -> np.ndarray:
+        return self.t / theta
+
+    def rate(self, theta: float) -> np.ndarray:
+        return -self.t / theta**2
+
+    def sums(self, thetas: np.ndarray, highest: int) -> np.ndarray:
+        return stretched_sums(self.t, np.ascontiguousarray(thetas), self._columns(), highest)
+
+    def scan_points(self, low: float, high: float, highest: int) -> np.ndarray:
+        """Even steps in 1/θ. Of a long scan, only the points where a periodogram is high, and a sparse cover."""
+        span = np.ptp(self.t)
+        rates = np.linspace(1 / low, 1 / high, 33 + int(3 * highest * span * (1 / low - 1 / high)))
+        most = min(max(_SCAN_BUDGET // (len(self.t) * highest) * 8, 300), 6_000)
+        if len(rates) > most:
+            step = low / 24
+            binned = np.bincount(np.rint((self.t - self.t.min()) / step).astype(int), self._columns()[1])
+            length = next_fast_len(12 * len(binned))
+            power = np.abs(rfft(binned, length)) ** 2
+            score = sum(power[np.rint(k * rates * step * length).astype(int)] / k**0.5 for k in range(1, 5))
+            rates = rates[
+                np.union1d(np.argsort(-score)[:most], np.linspace(0, len(rates) - 1, 65).astype(int))
+            ]
+        return np.concatenate([[low], 1 / rates[1:-1], [high]])
+
+    def resolution(self) -> int:
+        return len(self.t)
+
+
+class Signal(NamedTuple):
+    """The data of a model, with θ's range.
+
+    Attributes:
+        curves: One or two. θ moves the last.
+        window: The range of θ's default prior.
+        circular: Whether θ is periodic, with the window's length as its period.
+        even: Whether f is even.
+        known_noise: Whether the weights are exactly 1/noise².
+        n: The sample size that a truncated prior uses.
+    """
+
+    curves: Sequence[Curve]
+    window: tuple[float, float]
+    circular: bool
+    even: bool
+    known_noise: bool
+    n: float
+
+    @property
+    def by_length(self) -> list[Curve]:
+        """The curves, the one with the most points first."""
+        return sorted(self.curves, key=lambda curve: -len(curve.t))
+
+    @property
+    def theta_period(self) -> float | None:
+        return self.window[1] - self.window[0] if self.circular else None
+
+    def wrap(self, theta: float) -> float:
+        """θ moved into the window, if it is circular."""
+        return self.window[0] + (theta - self.window[0]) % self.theta_period if self.theta_period else theta
+
+    def clear_frequency(self, highest: int) -> int:
+        """The highest frequency that stands out from a curve's whole variance. Smaller bases would miss it."""
+        if not self.circular:
+            return 1
+        shares = [len(x.t) * x.explained(0, min(highest, x.resolution())) for x in self.curves]
+        return max(int(np.flatnonzero(share > 40).max(initial=0)) + 1 for share in shares)

@@ -1,0 +1,1 @@
+"""Reading a fit back, and summarising its draws."""

@@ -1,0 +1,1 @@
+"""What the models' simulations and theoretical checks share."""

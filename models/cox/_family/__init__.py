@@ -1,0 +1,1 @@
+"""Cox's likelihood: for each row, summed by a kernel, and expanded for Newton's method."""

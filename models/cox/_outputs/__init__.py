@@ -1,0 +1,1 @@
+"""What is read from a Cox fit: curves, summaries, contrasts and checks."""

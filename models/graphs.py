@@ -1,0 +1,57 @@
+"""What a sampler may know about a PyMC model that was built from a `Plan`."""
+
+import json
+
+import pymc as pm
+from pymc.logprob.basic import conditional_logp
+from pytensor.tensor import TensorVariable
+
+from bvmzoo.models._graph.observed import Observed, rows_alone
+from bvmzoo.models._graph.precision import double as double_precision
+from bvmzoo.models._graph.reduction import current, digest
+from bvmzoo.models._graph.whitened import Whitened
+
+__all__ = ["changed_data", "double_precision", "is_whitened", "row_log_likelihoods", "whitened_shapes"]
+
+
+def is_whitened(model: pm.Model) -> bool:
+    """Whether the posterior is still the one that was whitened, so that it is near N(0, I) to a sampler."""
+    free = all(
+        isinstance(rv.owner.op, Whitened) and model.rvs_to_transforms[rv] is rv.owner.op.transform
+        for rv in model.free_RVs
+    )
+    observed = all(isinstance(rv.owner.op, Observed) for rv in model.observed_RVs)
+    has_initial_values = any(value is not None for value in model.rvs_to_initial_values.values())
+    return free and observed and not model.potentials and not has_initial_values
+
+
+def whitened_shapes(model: pm.Model) -> list[tuple[int, ...]]:
+    """The shape of each free variable as the sampler sees it, for a model that `is_whitened`."""
+    shapes = []
+    for rv in model.free_RVs:
+        dims = model.named_vars_to_dims.get(rv.name, ())
+        lengths = tuple(int(model.dim_lengths[dim].get_value()) for dim in dims)
+        shapes.append(rv.owner.op.value_shape or lengths)
+    return shapes
+
+
+def row_log_likelihoods(
+    model: pm.Model, values: dict[TensorVariable, TensorVariable]
+) -> list[TensorVariable]:
+    """Each observed variable's log density for each row, given a value for each free variable."""
+    observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
+    densities = conditional_logp(values | observed)
+    return [rows_alone(densities[value]) for value in observed.values()]
+
+
+def changed_data(model: pm.Model) -> list[str]:
+    """The names of the data that differ from those that the model was built for."""
+    if "recipe" not in model.coords:
+        return []
+    digests = json.loads(model.coords["recipe"][0])["digests"]
+    held = {name: model.named_vars.get(name) for name in digests}
+    for rv in model.observed_RVs:
+        if f"{rv.name}_data" in digests:
+            held[f"{rv.name}_data"] = model.rvs_to_values[rv]
+    values = {name: current(variable) for name, variable in held.items()}
+    return [name for name, value in values.items() if value is None or digest(value) != digests[name]]
