@@ -9,8 +9,8 @@ from pymc.distributions.distribution import Continuous
 from pytensor.graph.basic import Variable
 
 from bvmzoo.priors import _checks
+from bvmzoo.priors._bases import trigonometric
 from bvmzoo.priors._distribution import LinearGaussianRV, check_length, normal_logp, positive_tensor
-from bvmzoo.priors.series import SeriesProcess, ranks
 
 
 class CoefficientsRV(LinearGaussianRV):
@@ -64,15 +64,14 @@ class TruncatedSeries(Coefficients):
 
     @classmethod
     def dist(cls, alpha: Any, n_terms: int, basis: str = "fourier", scale: Any = 1, **kwargs: Any) -> Any:  # type: ignore[override]
-        n_terms = _checks.integer("n_terms", n_terms, 1, SeriesProcess.max_terms)
-        rank = ranks(basis, n_terms)
+        n_terms = _checks.integer("n_terms", n_terms, 1, trigonometric.MAX_TERMS)
         if isinstance(alpha, Variable):
             alpha = check_parameters(alpha, alpha > 0, msg="alpha > 0")
         else:
             alpha = _checks.finite("alpha", alpha)
             for value in alpha.flat:
                 _checks.positive("alpha", float(value), _checks.MAX_ALPHA)
-        return super().dist(rank ** (-0.5 - alpha[..., None]), scale, **kwargs)
+        return super().dist(trigonometric.sd(basis, n_terms, alpha[..., None]), scale, **kwargs)
 
 
 def add_function(name: str, design: Any, sd: Any, scale: Any, centered: bool, dims: str | None) -> Any:

@@ -7,9 +7,10 @@ from typing import ClassVar, Literal, Self, cast
 import numpy as np
 from scipy import special
 
-from bvmzoo.priors import _checks, _karhunen_loeve, _volterra
+from bvmzoo.priors import _checks
+from bvmzoo.priors._bases import karhunen_loeve, volterra
 from bvmzoo.priors._checks import Array
-from bvmzoo.priors._process import Expansion
+from bvmzoo.priors._expansion import Expansion
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,10 @@ class RLProcess(Expansion):
         return cast(int, self.degree)
 
     def _sd(self, size: int) -> Array:
-        return _karhunen_loeve.basis(self.alpha, self._degree, size).sd[:size].copy()
+        return karhunen_loeve.basis(self.alpha, self._degree, size).sd[:size].copy()
 
     def _design(self, t: Array, size: int) -> Array:
-        return _karhunen_loeve.basis(self.alpha, self._degree, size).design(_checks.unit_interval(t), size)
+        return karhunen_loeve.basis(self.alpha, self._degree, size).design(_checks.unit_interval(t), size)
 
     def _covariance(self, s: Array, t: Array) -> Array:
         s, t = _checks.unit_interval(np.minimum(s, t)), _checks.unit_interval(np.maximum(s, t))
@@ -68,4 +69,4 @@ class RLProcess(Expansion):
         return integral + sum((s * t) ** k for k in range(self._degree + 1))
 
     def _factor(self, t: Array) -> Array:
-        return _volterra.cholesky(self.alpha, self._degree, _checks.unit_interval(t))
+        return volterra.cholesky(self.alpha, self._degree, _checks.unit_interval(t))

@@ -9,10 +9,9 @@ import numpy as np
 from scipy import special
 
 from bvmzoo.priors import _checks
+from bvmzoo.priors._bases import trigonometric
 from bvmzoo.priors._checks import Array
-from bvmzoo.priors._process import Expansion
-
-_BASES = ("cosine", "fourier", "trigonometric")
+from bvmzoo.priors._expansion import Expansion
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class SeriesProcess(Expansion):
         scale: A positive number, or "learn" to let a model estimate it.
     """
 
-    max_terms: ClassVar[int] = 10**7
+    max_terms: ClassVar[int] = trigonometric.MAX_TERMS
 
     alpha: float
     basis: str = "fourier"
@@ -42,7 +41,7 @@ class SeriesProcess(Expansion):
 
     def __post_init__(self) -> None:
         self._settle()
-        ranks(self.basis, 1)  # refuses an unknown basis
+        trigonometric.check_basis(self.basis)
         if self.n_terms not in (None, "k(n)"):
             self._settle(
                 n_terms=_checks.integer("n_terms", self.n_terms, 1, self.max_terms, ', "k(n)" or None')
@@ -57,20 +56,13 @@ class SeriesProcess(Expansion):
         return replace(self, n_terms=highest if self.basis == "cosine" else 2 * highest + 1)
 
     def _sd(self, size: int) -> Array:
-        return ranks(self.basis, size) ** (-0.5 - self.alpha)
+        return trigonometric.sd(self.basis, size, self.alpha)
 
     def _design(self, t: Array, size: int) -> Array:
-        position = np.arange(1, size + 1)
-        if self.basis == "cosine":
-            return math.sqrt(2) * np.cos(np.outer(2 * np.pi * (t % 1), position))
-        angles = np.outer(2 * np.pi * (t % 1), position[: size // 2])
-        design = np.ones((t.size, size))
-        design[:, 1::2] = math.sqrt(2) * np.cos(angles)
-        design[:, 2::2] = math.sqrt(2) * np.sin(angles[:, : (size - 1) // 2])
-        return design
+        return trigonometric.design(self.basis, t, size)
 
     def _covariance(self, s: Array, t: Array) -> Array:
-        power = 1 + 2 * self.alpha
+        power = trigonometric.variance_decay(self.alpha)
         if self.basis == "fourier":
             return 1 + 2 * _cosine_sum(s - t, power, 0)
         cosines = _cosine_sum(s - t, power, 0) + _cosine_sum(s + t, power, 0)
@@ -82,14 +74,6 @@ class SeriesProcess(Expansion):
         values, vectors = np.linalg.eigh(self._covariance(t[:, None], t))
         root = np.sqrt(np.where(values > 1e-15 * values[-1], values, 0))
         return (vectors * root) @ vectors.T  # the symmetric root does not depend on the vectors' signs
-
-
-def ranks(basis: str, size: int) -> Array:
-    """The numbers whose power −1/2−α gives the first `size` standard deviations."""
-    if basis not in _BASES:
-        raise ValueError(f"basis must be one of {', '.join(_BASES)}, not {basis!r}.")
-    position = np.arange(1.0, size + 1)
-    return np.maximum(position // 2, 1) if basis == "fourier" else position
 
 
 def _highest_frequency(n: float, alpha: float) -> int:

@@ -17,8 +17,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bvmzoo.priors import _checks
-from bvmzoo.priors._geometry import Geometry, geometry, solve
-from bvmzoo.priors._l2_geometry import Truth
+from bvmzoo.priors._theory.geometry import Geometry, geometry, solve
+from bvmzoo.priors._theory.l2_geometry import Truth
 from bvmzoo.priors.mixture import Process
 
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 from bvmzoo.priors import Mixture, RLProcess, SeriesProcess, small_ball
-from bvmzoo.priors._sup_ball import estimated_curve
+from bvmzoo.priors._theory.sup_ball import estimated_curve
 
 PLAIN_BROWNIAN = RLProcess(0.5, degree=-1)
 

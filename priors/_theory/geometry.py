@@ -6,8 +6,8 @@ from functools import cache
 from scipy import optimize
 
 from bvmzoo.priors import _checks
-from bvmzoo.priors._l2_geometry import L2Geometry, Truth
-from bvmzoo.priors._sup_geometry import SupGeometry
+from bvmzoo.priors._theory.l2_geometry import L2Geometry, Truth
+from bvmzoo.priors._theory.sup_geometry import SupGeometry
 from bvmzoo.priors.mixture import Process
 from bvmzoo.priors.rl import RLProcess
 from bvmzoo.priors.series import SeriesProcess

@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from scipy import fft, optimize
 
 from bvmzoo.priors import _checks
+from bvmzoo.priors._bases import trigonometric
 from bvmzoo.priors._checks import Array
-from bvmzoo.priors._l2_ball import Spectrum
-from bvmzoo.priors.series import SeriesProcess, ranks
+from bvmzoo.priors._theory.l2_ball import Spectrum
+from bvmzoo.priors.series import SeriesProcess
 
 type Truth = Callable[[Array], ArrayLike] | ArrayLike
 
@@ -34,9 +35,10 @@ class L2Geometry:
             _checks.integer("The number of coefficients in f0", coefficients.size, 1, process.max_terms)
         self.squares = coefficients[: process.fixed_terms] ** 2
         self.rest = rest + float(np.sum(coefficients[self.squares.size :] ** 2))
-        self.log_variances = -(1 + 2 * process.alpha) * np.log(ranks(process.basis, self.squares.size))
+        self.log_variances = 2 * np.log(process.sd(self.squares.size))
 
-        terms, power = process.fixed_terms or math.inf, 1 + 2 * process.alpha
+        terms = process.fixed_terms or math.inf
+        power = trigonometric.variance_decay(process.alpha)
         self.spectrum = Spectrum(np.zeros(0), 1, power, 1, 1, terms)
         if process.basis == "fourier":
             pairs = (terms - 1) // 2 if terms < math.inf else terms

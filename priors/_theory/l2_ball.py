@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
+from bvmzoo.priors._bases.karhunen_loeve import gauss_legendre
 from bvmzoo.priors._checks import Array
-from bvmzoo.priors._karhunen_loeve import gauss_legendre
 
 _PANEL = gauss_legendre(8)
 # Euler–Maclaurin: a sum from N + 1 is the integral from N + 1/2, plus these shares of terms N − 1 to N + 2.

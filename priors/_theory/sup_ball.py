@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 from scipy import interpolate, linalg, special
 
-from bvmzoo.priors import _box
+from bvmzoo.priors._bases.karhunen_loeve import gauss_legendre
 from bvmzoo.priors._checks import Array
-from bvmzoo.priors._karhunen_loeve import gauss_legendre
-from bvmzoo.priors._l2_ball import Spectrum
+from bvmzoo.priors._theory import box
+from bvmzoo.priors._theory.l2_ball import Spectrum
 from bvmzoo.priors.rl import RLProcess
 
 type Curve = Callable[[float], tuple[float, float]]
@@ -99,7 +99,7 @@ def estimated_curve(process: RLProcess, seed: int) -> Curve:
         singular = linalg.svdvals(factor)
         for target in np.linspace(_level(0.03), top, _RADII):
             eps = ratio * math.exp(log_radius(target))
-            phi, error = _box.minus_log_probability(factor / eps, singular / eps, rng)
+            phi, error = box.minus_log_probability(factor / eps, singular / eps, rng)
             radius = math.exp(log_radius(_level(phi)))
             ratio = eps / radius
             spread = ratio * (log_radius(_level(phi)) - log_radius(_level(phi + error)))

@@ -8,8 +8,8 @@ import math
 import numpy as np
 from scipy import linalg, special
 
+from bvmzoo.priors._bases.karhunen_loeve import gauss_legendre
 from bvmzoo.priors._checks import Array
-from bvmzoo.priors._karhunen_loeve import gauss_legendre
 
 _NODES = 16  # to a panel, which is never longer than its distance from a singularity
 

@@ -6,9 +6,9 @@ import warnings
 import numpy as np
 from scipy import linalg, optimize
 
-from bvmzoo.priors import _sup_ball
 from bvmzoo.priors._checks import Array
-from bvmzoo.priors._l2_geometry import Truth, values_of
+from bvmzoo.priors._theory import sup_ball
+from bvmzoo.priors._theory.l2_geometry import Truth, values_of
 from bvmzoo.priors.rl import RLProcess
 
 _INTERVALS = 512
@@ -33,7 +33,7 @@ class SupGeometry:
         self.binding = np.zeros(0, dtype=int)  # the bounds that held the last solution start the next
 
     def small_ball(self, eps: float) -> tuple[float, float]:
-        return _sup_ball.curve(self.unit, self.seed)(eps / self.scale)
+        return sup_ball.curve(self.unit, self.seed)(eps / self.scale)
 
     def squared_norms(self) -> tuple[float, float]:
         """The least ‖h‖²_H with h = f₀ on the finest grid that rounding allows, and on half."""
@@ -78,7 +78,7 @@ class SupGeometry:
             )
 
     def _system(self, intervals: int) -> tuple[Array, Array]:
-        factor = _sup_ball.grid_factor(self.unit, intervals)
+        factor = sup_ball.grid_factor(self.unit, intervals)
         return factor, self.values[:: _INTERVALS // intervals][self.first :]
 
 
