@@ -83,8 +83,8 @@ def conditions(
 
 def _approximation(local: Local, process: Process) -> tuple[dict[str, float], np.ndarray]:
     """Condition (E), and γₙ. In the singular basis of the prior under the LAN norm, both are ridge paths."""
-    size = process.fixed_terms or min(_MOST_TERMS, len(local.points) // 2 - 1)
-    paths = local.basis(process, size) * (process.fixed_scale * process.sd(size))
+    size = process.n_terms or min(_MOST_TERMS, len(local.points) // 2 - 1)
+    paths = local.basis(process, size) * (float(process.scale) * process.sd(size))
     left, singular, right = np.linalg.svd(local.isometry(paths), full_matrices=False)
     squares, n = singular**2, local.n
 

@@ -2,8 +2,8 @@ from .coefficients import Coefficients as Coefficients
 from .coefficients import TruncatedSeries as TruncatedSeries
 from .mixture import Mixture as Mixture
 from .mixture import Prior as Prior
-from .mixture import Process as Process
 from .mixture import from_dict as from_dict
+from .process import Process as Process
 from .rates import closed_form_rate as closed_form_rate
 from .rates import lower_rate as lower_rate
 from .rates import upper_rate as upper_rate

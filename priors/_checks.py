@@ -1,19 +1,20 @@
 """Checks of arguments. Each returns the argument in its plain form, or names the allowed range."""
 
 import math
+from collections.abc import Sequence
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 type Array = NDArray[np.float64]
+type Seed = int | Sequence[int] | np.random.SeedSequence | np.random.BitGenerator | np.random.Generator | None
 
 MAX_ALPHA = 20
 MAX_POINTS = 1000  # of a dense factor of the covariance
 
 
-def positive(name: str, value: Any, most: float = math.inf, other: str = "") -> float:
+def positive(name: str, value: object, most: float = math.inf, other: str = "") -> float:
     """One finite number in (0, most]. `other` names what else the caller allows."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
@@ -28,7 +29,7 @@ def positive(name: str, value: Any, most: float = math.inf, other: str = "") -> 
     return float(value)
 
 
-def integer(name: str, value: Any, least: int, most: int, other: str = "") -> int:
+def integer(name: str, value: object, least: int, most: int, other: str = "") -> int:
     """One integer in [least, most]. `other` names what else the caller allows."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
         raise ValueError(f"{name} must be an integer from {least} to {most:,}{other}, not {value!r}.")
@@ -39,8 +40,8 @@ def finite(name: str, values: ArrayLike) -> Array:
     """An array of finite floats."""
     try:
         array = np.asarray(values, dtype=float)
-    except (TypeError, ValueError):
-        raise ValueError(f"{name} must hold fixed numbers, not {type(values).__name__}.") from None
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold fixed numbers, not {type(values).__name__}.") from error
     if not np.isfinite(array).all():
         raise ValueError(f"{name} must be finite, but holds {array[~np.isfinite(array)][:3].tolist()}.")
     return array

@@ -1,10 +1,10 @@
 """What the PyMC distributions share: each is a scale times a linear map of standard normal noise."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.distributions.shape_utils import convert_shape, implicit_size_from_params, rv_size_is_none
@@ -12,18 +12,24 @@ from pymc.pytensorf import normalize_rng_param
 from pytensor.compile import Mode, SharedVariable
 from pytensor.graph.basic import Variable
 from pytensor.graph.utils import MissingInputError
+from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
 from bvmzoo.priors import _checks
+
+type Parameter = ArrayLike | TensorVariable
+type Shape = int | Sequence[int | Variable] | Variable | None
 
 
 class LinearGaussianRV(SymbolicRandomVariable):
     """x = scale · colour(z, root), where z is standard normal, of the length of root's last axis."""
 
-    colour: Callable[[Any, Any], Any]
+    colour: Callable[[TensorVariable, TensorVariable], TensorVariable]
 
     @classmethod
-    def rv_op(cls, root: Any, scale: Any, *, size: Any = None, rng: Any = None) -> Any:
+    def rv_op(
+        cls, root: TensorVariable, scale: TensorVariable, *, size: Shape = None, rng: Variable | None = None
+    ) -> TensorVariable:
         inputs = [
             normalize_rng_param(rng),
             normalize_size_param(size),
@@ -32,20 +38,20 @@ class LinearGaussianRV(SymbolicRandomVariable):
         ]
         # The inner graph has inputs of its own, because one outer variable may stand in two places.
         rng, size, root, scale = inner = [variable.type() for variable in inputs]
-        batch = size
+        batch: TensorVariable = size
         if rv_size_is_none(size):
             batch = implicit_size_from_params(root, scale, ndims_params=cls.ndims_params)
         next_rng, noise = pt.random.normal(size=(*batch, root.shape[-1]), rng=rng, return_next_rng=True)
         return cls(inputs=inner, outputs=[next_rng, scale[..., None] * cls.colour(noise, root)])(*inputs)
 
 
-def normal_logp(noise: Any, log_sd: Any, scale: Any) -> Any:
+def normal_logp(noise: TensorVariable, log_sd: TensorVariable, scale: TensorVariable) -> TensorVariable:
     """The log density of a vector with this standardised noise, whose map has this log diagonal."""
     logp = pt.sum(-0.5 * (noise**2 + math.log(2 * math.pi)) - log_sd, axis=-1)
     return check_parameters(logp, scale > 0, msg="scale > 0")
 
 
-def positive_tensor(name: str, value: Any) -> Any:
+def positive_tensor(name: str, value: Parameter) -> TensorVariable:
     """A parameter as a tensor. Numbers are checked at once."""
     if isinstance(value, Variable):
         return value
@@ -54,21 +60,21 @@ def positive_tensor(name: str, value: Any) -> Any:
     return pt.as_tensor(array)
 
 
-def check_length(root: Any, axis: int, shape: Any) -> None:
+def check_length(root: TensorVariable, axis: int, shape: Shape) -> None:
     """Refuse a `shape` (from `shape`, `dims` or `observed`) whose last entry is not root's length on `axis`.
 
     PyMC itself drops that entry. A length that has no value yet cannot be compared, and passes.
     """
     if shape is None:
         return
-    if len(shape := convert_shape(shape)) == 0:
+    if len(lengths := convert_shape(shape)) == 0:
         raise ValueError("The variable is a vector, so its shape cannot be ().")
-    asked, own = _current(shape[-1]), root.type.shape[axis] or _current(root.shape[axis])
+    asked, own = _current(lengths[-1]), root.type.shape[axis] or _current(root.shape[axis])
     if None not in (asked, own) and asked != own:
         raise ValueError(f"The last entry of shape, dims or observed must have length {own}, not {asked}.")
 
 
-def _current(length: Any) -> int | None:
+def _current(length: int | Variable) -> int | None:
     if not isinstance(length, Variable):
         return int(length)
     if isinstance(length, SharedVariable):

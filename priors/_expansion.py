@@ -1,15 +1,19 @@
 """What follows from an expansion f = scale · Σ σₖ νₖ eₖ, whatever its basis."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any, ClassVar, Literal, Self
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, overload
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from bvmzoo.priors import _checks
-from bvmzoo.priors._checks import Array
+from bvmzoo.priors._checks import Array, Seed
+from bvmzoo.priors.process import Process
+
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable
 
 _MAX_DESIGN = 10**9  # entries
 _BLOCK = 2**20  # entries of a design held at once
@@ -17,13 +21,12 @@ _PRIOR_TERMS = 64
 _DRAWN_TERMS = 512  # of an infinite process, at more points than a dense factor takes
 
 
-class Expansion(ABC):
+class Expansion(Process):
     """The methods that `RLProcess` and `SeriesProcess` have in common."""
 
     max_terms: ClassVar[int]
     alpha: float
-    scale: float | Literal["learn"]
-    n_terms: Any
+    n_terms: Any  # A series may hold "k(n)" until `at` gives it a sample size.
 
     @abstractmethod
     def _sd(self, size: int) -> Array:
@@ -41,7 +44,7 @@ class Expansion(ABC):
     def _factor(self, t: Array) -> Array:
         """A square root of the infinite process's covariance at scale 1, on increasing points."""
 
-    def _settle(self, **fields: Any) -> None:
+    def _settle(self, **fields: object) -> None:
         """Check α and the scale, and store all fields in plain form, so that equal laws compare equal."""
         fields["alpha"] = _checks.positive("alpha", self.alpha, _checks.MAX_ALPHA)
         if not (isinstance(self.scale, str) and self.scale == "learn"):
@@ -62,10 +65,6 @@ class Expansion(ABC):
         if self.n_terms == "k(n)":
             raise ValueError('n_terms="k(n)" depends on the sample size: call `process.at(n)` first.')
         return self.n_terms
-
-    def at(self, n: float) -> Self:
-        """The process for a sample of size n. Only `n_terms="k(n)"` depends on n."""
-        return self
 
     def sd(self, size: int) -> Array:
         """σ₁, ..., σ_size at scale 1. Those past `n_terms` are 0."""
@@ -97,7 +96,7 @@ class Expansion(ABC):
                 values[rows] = (self._design(s[rows], size) * self._design(t[rows], size)) @ weights
         return (variance * values).reshape(shape)[()]
 
-    def draw(self, t: ArrayLike, size: int | tuple[int, ...] = (), seed: Any = None) -> Array:
+    def draw(self, t: ArrayLike, size: int | tuple[int, ...] = (), seed: Seed = None) -> Array:
         """Paths at the points t, of shape (*size, len(t)).
 
         The law is exact, but an infinite process at over 1,000 distinct points is cut at 512 terms.
@@ -105,7 +104,7 @@ class Expansion(ABC):
         Args:
             t: Points in any order. Repeated points get equal values.
             size: The number of paths, or their shape. By default, one path.
-            seed: Anything that `numpy.random.default_rng` takes.
+            seed: Seedthing that `numpy.random.default_rng` takes.
         """
         points, index = np.unique(_checks.vector("t", t), return_inverse=True)
         batch, rng = tuple(np.atleast_1d(size).astype(int)), np.random.default_rng(seed)
@@ -121,11 +120,11 @@ class Expansion(ABC):
         name: str,
         t: ArrayLike,
         size: int | None = None,
-        scale: Any = None,
+        scale: "float | TensorVariable | None" = None,
         *,
         centered: bool = False,
         dims: str | None = None,
-    ) -> Any:
+    ) -> "TensorVariable":
         """f(t) = Σ cₖ eₖ(t), added to the current PyMC model as `name`, with the cₖ as `{name}_coef`.
 
         Args:
@@ -148,7 +147,13 @@ class Expansion(ABC):
         scale = self.fixed_scale if scale is None else scale
         return add_function(name, self.design(t, size), self.sd(size), scale, centered, dims)
 
-    def evaluate(self, coefficients: Any, t: ArrayLike) -> Any:
+    @overload
+    def evaluate(self, coefficients: Array | Sequence[float], t: ArrayLike) -> Array: ...
+
+    @overload
+    def evaluate(self, coefficients: xr.DataArray, t: ArrayLike) -> xr.DataArray: ...
+
+    def evaluate(self, coefficients: ArrayLike, t: ArrayLike) -> Array | xr.DataArray:
         """Σ cₖ eₖ(t), with k on the last axis, which becomes `t`. A `DataArray` keeps its labels."""
         t = _checks.vector("t", t)
         array = np.atleast_1d(_checks.finite("coefficients", coefficients))
@@ -160,10 +165,6 @@ class Expansion(ABC):
             return values
         others = coefficients.isel({coefficients.dims[-1]: 0}, drop=True)
         return xr.DataArray(values, {**others.coords, "t": t}, (*others.dims, "t"))
-
-    def to_dict(self) -> dict[str, Any]:
-        """A record for JSON, which `from_dict` reads."""
-        return {"kind": type(self).__name__, **vars(self)}
 
 
 def _blocks(rows: int, columns: int) -> Iterator[slice]:

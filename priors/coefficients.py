@@ -7,10 +7,18 @@ import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import Continuous
 from pytensor.graph.basic import Variable
+from pytensor.tensor import TensorVariable
 
 from bvmzoo.priors import _checks
 from bvmzoo.priors._bases import trigonometric
-from bvmzoo.priors._distribution import LinearGaussianRV, check_length, normal_logp, positive_tensor
+from bvmzoo.priors._checks import Array
+from bvmzoo.priors._distribution import (
+    LinearGaussianRV,
+    Parameter,
+    check_length,
+    normal_logp,
+    positive_tensor,
+)
 
 
 class CoefficientsRV(LinearGaussianRV):
@@ -19,7 +27,7 @@ class CoefficientsRV(LinearGaussianRV):
     _print_name = ("Coefficients", "\\operatorname{Coefficients}")
 
     @staticmethod
-    def colour(noise: Any, sd: Any) -> Any:
+    def colour(noise: TensorVariable, sd: TensorVariable) -> TensorVariable:
         return noise * sd
 
 
@@ -35,17 +43,19 @@ class Coefficients(Continuous):
     rv_op = CoefficientsRV.rv_op
 
     @classmethod
-    def dist(cls, sd: Any, scale: Any = 1, **kwargs: Any) -> Any:
+    def dist(cls, sd: Parameter, scale: Parameter = 1, **kwargs: Any) -> TensorVariable:
         sd = positive_tensor("sd", sd)
         if sd.ndim == 0:
             raise ValueError("sd must be a vector, with one entry for each coefficient.")
         check_length(sd, -1, kwargs.get("shape"))
         return super().dist([sd, positive_tensor("scale", scale)], **kwargs)
 
-    def support_point(rv: Any, size: Any, sd: Any, scale: Any) -> Any:
+    def support_point(
+        rv: TensorVariable, size: TensorVariable, sd: TensorVariable, scale: TensorVariable
+    ) -> TensorVariable:
         return pt.zeros_like(rv)
 
-    def logp(value: Any, sd: Any, scale: Any) -> Any:
+    def logp(value: TensorVariable, sd: TensorVariable, scale: TensorVariable) -> TensorVariable:
         spread = scale[..., None] * sd
         return normal_logp(value / spread, pt.log(spread), scale)
 
@@ -63,7 +73,9 @@ class TruncatedSeries(Coefficients):
     rv_op = CoefficientsRV.rv_op
 
     @classmethod
-    def dist(cls, alpha: Any, n_terms: int, basis: str = "fourier", scale: Any = 1, **kwargs: Any) -> Any:  # type: ignore[override]
+    def dist(  # type: ignore[override]
+        cls, alpha: Parameter, n_terms: int, basis: str = "fourier", scale: Parameter = 1, **kwargs: Any
+    ) -> TensorVariable:
         n_terms = _checks.integer("n_terms", n_terms, 1, trigonometric.MAX_TERMS)
         if isinstance(alpha, Variable):
             alpha = check_parameters(alpha, alpha > 0, msg="alpha > 0")
@@ -74,7 +86,9 @@ class TruncatedSeries(Coefficients):
         return super().dist(trigonometric.sd(basis, n_terms, alpha[..., None]), scale, **kwargs)
 
 
-def add_function(name: str, design: Any, sd: Any, scale: Any, centered: bool, dims: str | None) -> Any:
+def add_function(
+    name: str, design: Array, sd: Array, scale: Parameter, centered: bool, dims: str | None
+) -> TensorVariable:
     """Add design · coefficients to the current model, as `prior` of a process describes."""
     if (scale := positive_tensor("scale", scale)).ndim:
         raise ValueError("scale must be one number or a scalar variable.")

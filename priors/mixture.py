@@ -1,15 +1,16 @@
 """Finite mixtures of processes, and the reading of any prior from its record."""
 
+import inspect
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from bvmzoo.priors import _checks
+from bvmzoo.priors.process import Process, users_process
 from bvmzoo.priors.rl import RLProcess
 from bvmzoo.priors.series import SeriesProcess
 
-Process = RLProcess | SeriesProcess
+BuiltInProcess = RLProcess | SeriesProcess
 
 
 @dataclass(frozen=True, init=False)
@@ -22,12 +23,12 @@ class Mixture:
         weights: Positive prior weights, which are normalised. By default they are equal.
     """
 
-    components: tuple[Process, ...]
+    components: tuple[BuiltInProcess, ...]
     weights: tuple[float, ...]
 
     def __init__(self, components: Iterable[Process], weights: Sequence[float] | None = None) -> None:
-        parts = tuple(components) if isinstance(components, Iterable) else ()
-        if not parts or not all(isinstance(part, Process) for part in parts):
+        parts = tuple(map(_built_in, components)) if isinstance(components, Iterable) else ()
+        if not parts:
             raise ValueError("components must be a list of one or more RLProcess or SeriesProcess.")
         if len(families := {_family(part) for part in parts}) > 1:
             raise ValueError(f"components must be of one family, not {' and '.join(sorted(families))}.")
@@ -45,30 +46,60 @@ class Mixture:
         """The mixture for a sample of size n: each "k(n)" becomes a number of coefficients."""
         return Mixture([part.at(n) for part in self.components], self.weights)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         """A record for JSON, which `from_dict` reads."""
         components = [part.to_dict() for part in self.components]
         return {"kind": "Mixture", "components": components, "weights": list(self.weights)}
 
 
 Prior = Process | Mixture
+"""What a model's `prior=` takes."""
+
+_BUILT_IN: dict[str, Callable[..., Prior]] = {
+    kind.__name__: kind for kind in (RLProcess, SeriesProcess, Mixture)
+}
 
 
-def from_dict(record: Mapping[str, Any]) -> Prior:
-    """The prior whose `to_dict()` gave this record."""
-    kinds: dict[Any, Any] = {kind.__name__: kind for kind in (RLProcess, SeriesProcess, Mixture)}
-    fields = dict(record)
-    if (kind := fields.pop("kind", None)) not in kinds:
-        raise ValueError(f"The record's kind must be one of {', '.join(kinds)}, not {kind!r}.")
-    if "components" in fields:
-        fields["components"] = [from_dict(part) for part in fields["components"]]
+def from_dict(record: Mapping[str, object]) -> Prior:
+    """The prior whose `to_dict()` gave this record.
+
+    A `Process` of your own is found by its class name among the classes that this Python session has defined,
+    and the latest definition is used. Nothing that the record names is imported.
+    """
+    name = record.get("kind")
+    if not isinstance(name, str):
+        raise ValueError(f"The record's kind must be the name of a prior's class, not {name!r}.")
+    kind = _BUILT_IN.get(name) or users_process(name)
+    if kind is None:
+        raise ValueError(
+            f"The record's kind, {name!r}, is neither one of {', '.join(_BUILT_IN)} nor a subclass of Process "
+            "that has been defined. Define or import that class first."
+        )
+    fields = {key: _from_json(value) for key, value in record.items() if key != "kind"}
+    signature = inspect.signature(kind)
     try:
-        return kinds[kind](**fields)
+        signature.bind_partial(**fields)  # A misspelt field is named before the one that it leaves missing.
+        signature.bind(**fields)
     except TypeError as error:
-        raise ValueError(f"This is not the record of a {kind}: {error}.") from None
+        raise ValueError(f"This is not the record of a {name}: {error}.") from None
+    return kind(**fields)
 
 
-def _family(process: Process) -> str:
+def _from_json(value: object) -> object:
+    if isinstance(value, list):
+        return tuple(map(_from_json, value))
+    return from_dict(value) if isinstance(value, Mapping) else value
+
+
+def _built_in(component: object) -> BuiltInProcess:
+    if not isinstance(component, BuiltInProcess):
+        raise ValueError(
+            f"A Mixture's components must be RLProcess or SeriesProcess, not {type(component).__name__}."
+        )
+    return component
+
+
+def _family(process: BuiltInProcess) -> str:
     if isinstance(process, RLProcess):
         return "RL-type"
     return "cosine" if process.basis == "cosine" else "fourier"

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from bvmzoo.priors import _checks
 from bvmzoo.priors._theory.geometry import Geometry, geometry, one_process, solve
 from bvmzoo.priors._theory.l2_geometry import Truth
-from bvmzoo.priors.mixture import Process
+from bvmzoo.priors.process import Process
 from bvmzoo.priors.rl import RLProcess
 from bvmzoo.priors.theory import labelled
 

@@ -4,14 +4,23 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike, NDArray
 from pymc.distributions.distribution import Continuous
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.transform_value import TransformedValue
 from pymc.logprob.transforms import Transform
 from pytensor.compile.builders import OpFromGraph
+from pytensor.tensor import TensorVariable
 
 from bvmzoo.priors import _checks
-from bvmzoo.priors._distribution import LinearGaussianRV, check_length, normal_logp, positive_tensor
+from bvmzoo.priors._checks import Array
+from bvmzoo.priors._distribution import (
+    LinearGaussianRV,
+    Parameter,
+    check_length,
+    normal_logp,
+    positive_tensor,
+)
 from bvmzoo.priors.rl import RLProcess
 
 
@@ -23,7 +32,7 @@ class RiemannLiouvilleRV(LinearGaussianRV):
     _print_name = ("RiemannLiouville", "\\operatorname{RiemannLiouville}")
 
     @staticmethod
-    def colour(noise: Any, factor: Any) -> Any:
+    def colour(noise: TensorVariable, factor: TensorVariable) -> TensorVariable:
         return pt.dot(noise, factor.T)
 
 
@@ -45,7 +54,9 @@ class RiemannLiouville(Continuous):
     rv_op = RiemannLiouvilleRV.rv_op
 
     @classmethod
-    def dist(cls, alpha: float, t: Any, scale: Any = 1, degree: int | None = None, **kwargs: Any) -> Any:
+    def dist(
+        cls, alpha: float, t: ArrayLike, scale: Parameter = 1, degree: int | None = None, **kwargs: Any
+    ) -> TensorVariable:
         process = RLProcess(alpha, degree=degree)
         points, index = np.unique(_checks.unit_interval(_checks.vector("t", t)), return_inverse=True)
         _checks.integer("The number of distinct points", points.size, 1, _checks.MAX_POINTS)
@@ -53,10 +64,12 @@ class RiemannLiouville(Continuous):
         check_length(root, 0, kwargs.get("shape"))
         return super().dist([root, positive_tensor("scale", scale)], **kwargs)
 
-    def support_point(rv: Any, size: Any, factor: Any, scale: Any) -> Any:
+    def support_point(
+        rv: TensorVariable, size: TensorVariable, factor: TensorVariable, scale: TensorVariable
+    ) -> TensorVariable:
         return pt.zeros_like(rv)
 
-    def logp(value: Any, factor: Any, scale: Any) -> Any:
+    def logp(value: TensorVariable, factor: TensorVariable, scale: TensorVariable) -> TensorVariable:
         log_sd = _log_sd(factor, scale)
         noise = _sampled_noise(value)
         return normal_logp(_whiten(value, factor, scale) if noise is None else noise, log_sd, scale)
@@ -72,10 +85,10 @@ class _Whitening(Transform):
     name = "whitened"
     ndim_supp = 1
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return _whiten(value, *inputs[-2:])
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         outer = [pt.as_tensor(value), *inputs[-2:]]
         noise, factor, scale = inner = [variable.type() for variable in outer]
         values = pt.specify_shape(
@@ -83,16 +96,16 @@ class _Whitening(Transform):
         )
         return _Coloured(inner, [values], inline=True)(*outer)
 
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+    def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return pt.sum(_log_sd(*inputs[-2:]), axis=-1) + pt.zeros(value.shape[:-1])
 
 
 @_default_transform.register(RiemannLiouvilleRV)
-def _whitening(op: Any, rv: Any) -> Transform:
+def _whitening(op: RiemannLiouvilleRV, rv: TensorVariable) -> Transform:
     return _Whitening()
 
 
-def _sampled_noise(value: Any) -> Any:
+def _sampled_noise(value: TensorVariable) -> TensorVariable | None:
     """The noise that `_Whitening` made the value from, if it did. Solving for it can lose every digit."""
     if value.owner and isinstance(value.owner.op, TransformedValue):
         source = value.owner.inputs[0].owner
@@ -101,7 +114,7 @@ def _sampled_noise(value: Any) -> Any:
     return None
 
 
-def _triangle(factor: Any) -> tuple[Any, Any]:
+def _triangle(factor: TensorVariable) -> tuple[NDArray[np.intp], Array]:
     """The order that makes the factor's rows triangular, and that triangle. It must be invertible."""
     rows, columns = factor.data.shape
     if rows != columns:
@@ -115,11 +128,11 @@ def _triangle(factor: Any) -> tuple[Any, Any]:
     return order, triangle
 
 
-def _log_sd(factor: Any, scale: Any) -> Any:
+def _log_sd(factor: TensorVariable, scale: TensorVariable) -> TensorVariable:
     return np.log(np.diag(_triangle(factor)[1])) + pt.log(scale)[..., None]
 
 
-def _whiten(value: Any, factor: Any, scale: Any) -> Any:
+def _whiten(value: TensorVariable, factor: TensorVariable, scale: TensorVariable) -> TensorVariable:
     order, triangle = _triangle(factor)
     value = pt.specify_shape(value, (*[None] * (value.ndim - 1), order.size))
     return pt.linalg.solve_triangular(triangle, value[..., order], lower=True, b_ndim=1) / scale[..., None]

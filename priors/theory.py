@@ -2,7 +2,7 @@
 
 The norm is that of L²[0, 1] for a series prior, and the sup norm for an RL-type prior. In all functions:
 
-- `process`: one process whose scale is a number.
+- `process`: one `RLProcess` or `SeriesProcess` whose scale is a number.
 - `f0`: the truth. A vectorised function on [0, 1] or, for a series prior, coefficients in its basis.
 - `rest`: the squared norm of the truth beyond those coefficients. It counts as error that no h removes.
 - `seed`: fixes the Monte Carlo estimate of φᴮ for an RL-type prior. Series and Brownian motion need none.
@@ -10,7 +10,6 @@ The norm is that of L²[0, 1] for a series prior, and the sup norm for an RL-typ
 
 import math
 import warnings
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -19,7 +18,7 @@ from numpy.typing import ArrayLike
 from bvmzoo.priors import _checks
 from bvmzoo.priors._theory.geometry import Geometry, geometry, solve
 from bvmzoo.priors._theory.l2_geometry import Truth
-from bvmzoo.priors.mixture import Process
+from bvmzoo.priors.process import Process
 
 
 def small_ball(process: Process, eps: ArrayLike, *, seed: int = 0) -> xr.DataArray:
@@ -78,7 +77,7 @@ def inverse_concentration(
     return labelled(radii, "phi", phi, "eps", norm=pair.norm)
 
 
-def labelled(values: ArrayLike, dim: str, at: ArrayLike, name: str, **attrs: Any) -> xr.DataArray:
+def labelled(values: ArrayLike, dim: str, at: ArrayLike, name: str, **attrs: str) -> xr.DataArray:
     """Values over the dimension `dim`, which is dropped if `at` is one number."""
     array = xr.DataArray(np.asarray(values, dtype=float), {dim: np.atleast_1d(at)}, dim, name, attrs)
     return array if np.ndim(at) else array[0]

@@ -8,8 +8,8 @@ from scipy import optimize
 from bvmzoo.priors import _checks
 from bvmzoo.priors._theory.l2_geometry import L2Geometry, Truth
 from bvmzoo.priors._theory.sup_geometry import SupGeometry
-from bvmzoo.priors.mixture import Process
-from bvmzoo.priors.rl import RLProcess
+from bvmzoo.priors.mixture import BuiltInProcess
+from bvmzoo.priors.process import Process
 from bvmzoo.priors.series import SeriesProcess
 
 type Geometry = L2Geometry | SupGeometry
@@ -28,9 +28,9 @@ def geometry(process: Process, f0: Truth | None = None, rest: float = 0, seed: i
     return SupGeometry(process, (lambda t: 0) if f0 is None else f0, seed)
 
 
-def one_process(process: Process) -> Process:
-    """Refuse a mixture, for it is not Gaussian."""
-    if not isinstance(process, RLProcess | SeriesProcess):
+def one_process(process: Process) -> BuiltInProcess:
+    """Refuse a mixture, which is not Gaussian, and a user's process, whose small balls are not known."""
+    if not isinstance(process, BuiltInProcess):
         raise ValueError(f"The theory needs one RLProcess or SeriesProcess, not {type(process).__name__}.")
     return process
 

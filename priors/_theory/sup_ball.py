@@ -9,7 +9,6 @@ curve and a term for the grid's step. The curve at step 0 serves every ε.
 import math
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from scipy import interpolate, linalg, special
@@ -59,7 +58,7 @@ def _brownian(eps: float, released: bool) -> float:
     return -math.log1p(-leaves @ mass - released * 2 * special.ndtr(-eps))
 
 
-def _level(phi: Any) -> Any:
+def _level(phi: float) -> float:
     """asinh(−Φ⁻¹(P)), which is linear in log ε at both ends."""
     return np.arcsinh(-special.ndtri_exp(-phi))
 

@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -24,6 +26,21 @@ def test_copies_are_equal(prior):
         assert hash(copy) == hash(prior)
     with pytest.raises(AttributeError):
         prior.alpha = 3
+
+
+def test_the_records_of_the_built_in_processes_are_those_that_saved_fits_hold():
+    assert json.dumps(RLProcess(1.6, "learn").to_dict()) == (
+        '{"kind": "RLProcess", "alpha": 1.6, "scale": "learn", "degree": 2, "n_terms": null}'
+    )
+    assert json.dumps(SeriesProcess(2, "cosine", 5).to_dict()) == (
+        '{"kind": "SeriesProcess", "alpha": 2.0, "basis": "cosine", "n_terms": 5, "scale": 1.0}'
+    )
+
+
+def test_a_process_needs_no_pymc():
+    script = "import sys, bvmzoo.priors as p; p.RLProcess(1).sd(2), p.SeriesProcess(1), p.Prior; print(*sys.modules)"
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert {"numpy", "pymc", "pytensor"} & set(run.stdout.split()) == {"numpy"}
 
 
 def test_default_degree_is_the_ceiling():
