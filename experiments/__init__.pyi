@@ -1,6 +1,5 @@
-from .comparison import compare as compare
+from .comparison.verdicts import compare as compare
 from .diagnosis import conditions as conditions
-from .health import SamplingWarning as SamplingWarning
 from .mixtures import mixture_weights as mixture_weights
 from .plots.bvm import plot_bvm as plot_bvm
 from .plots.calibration import plot_calibration as plot_calibration
@@ -14,7 +13,8 @@ from .plots.quantiles import plot_quantiles as plot_quantiles
 from .plots.ring import plot_ring as plot_ring
 from .plots.style import PALETTE as PALETTE
 from .plots.survival import plot_survival as plot_survival
-from .sampling import sample as sample
+from .sampling.fits import sample as sample
+from .sampling.health import SamplingWarning as SamplingWarning
 from .storage import load as load
 from .storage import load_study as load_study
 from .storage import save as save

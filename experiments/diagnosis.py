@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
-from bvmzoo.experiments.marginals import nearest_turn
+from bvmzoo.experiments.comparison.marginals import nearest_turn
 from bvmzoo.experiments.sampling import sample
 from bvmzoo.experiments.studies.design import require, resolve
 from bvmzoo.models import Fit, checks

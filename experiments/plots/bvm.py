@@ -9,8 +9,8 @@ from arviz_stats.base import array_stats
 from matplotlib.artist import Artist
 from scipy.stats import norm
 
-from bvmzoo.experiments.components import positions
-from bvmzoo.experiments.marginals import Marginal, Tabulated, is_multimodal, nearest_turn
+from bvmzoo.experiments.comparison.components import positions
+from bvmzoo.experiments.comparison.marginals import Marginal, Tabulated, is_multimodal, nearest_turn
 from bvmzoo.experiments.plots.facets import Facet, Fits, facets
 from bvmzoo.experiments.plots.style import GREY, INK, label, legend, line_style
 from bvmzoo.models.records import ExactPosterior, Gaussian

@@ -9,9 +9,9 @@ from arviz_base import rc_context
 from arviz_plots import PlotCollection
 from matplotlib.axes import Axes
 
-from bvmzoo.experiments.components import Fit, labels_of, marginals, normals
-from bvmzoo.experiments.distance import Normal
-from bvmzoo.experiments.marginals import Marginal
+from bvmzoo.experiments.comparison.components import Fit, labels_of, marginals, normals
+from bvmzoo.experiments.comparison.distance import Normal
+from bvmzoo.experiments.comparison.marginals import Marginal
 from bvmzoo.experiments.plots.style import layout
 from bvmzoo.models.records import ExactPosterior, Gaussian
 

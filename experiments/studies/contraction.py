@@ -8,8 +8,8 @@ from typing import Any, Protocol, Unpack, runtime_checkable
 import numpy as np
 import xarray as xr
 
-from bvmzoo.experiments.components import theta_draws
-from bvmzoo.experiments.marginals import Sampled
+from bvmzoo.experiments.comparison.components import theta_draws
+from bvmzoo.experiments.comparison.marginals import Sampled
 from bvmzoo.experiments.plots.ring import plot_ring
 from bvmzoo.experiments.studies.design import Measured, Numbers, Options, Setting, require, resolve
 from bvmzoo.experiments.studies.fitting import check, nuts

@@ -5,7 +5,7 @@ from typing import Any
 
 import xarray as xr
 
-from bvmzoo.experiments.marginals import Marginal
+from bvmzoo.experiments.comparison.marginals import Marginal
 from bvmzoo.experiments.studies.design import Setting
 from bvmzoo.models.contract import Planned
 

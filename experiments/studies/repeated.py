@@ -8,9 +8,9 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from bvmzoo.experiments.comparison import measure
-from bvmzoo.experiments.components import labels_of, marginals, normals
-from bvmzoo.experiments.marginals import nearest_turn
+from bvmzoo.experiments.comparison.components import labels_of, marginals, normals
+from bvmzoo.experiments.comparison.marginals import nearest_turn
+from bvmzoo.experiments.comparison.verdicts import measure
 from bvmzoo.experiments.plots.convergence import plot_convergence
 from bvmzoo.experiments.plots.coverage import plot_coverage
 from bvmzoo.experiments.plots.phase import plot_phase

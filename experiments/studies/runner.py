@@ -15,7 +15,7 @@ from rich.console import Console
 from bvmzoo.experiments.files import write_atomically, write_netcdf
 from bvmzoo.experiments.storage import load_study
 from bvmzoo.experiments.studies.design import Design, Options, whole
-from bvmzoo.experiments.studies.execution import execute
+from bvmzoo.experiments.studies.execution.dispatch import execute
 from bvmzoo.experiments.studies.folder import Ledger, open_folder
 from bvmzoo.experiments.studies.identity import FORMAT
 from bvmzoo.experiments.studies.summaries import Summarise, tabulate

@@ -9,8 +9,8 @@ import pytest
 import xarray as xr
 from support import assert_matches, assert_probability, fit
 
-from bvmzoo.experiments import SamplingWarning, program, sample
-from bvmzoo.experiments.sampling import sample_plan
+from bvmzoo.experiments import SamplingWarning, sample
+from bvmzoo.experiments.sampling import program, sample_plan
 from bvmzoo.models import ExactPosterior, cox, symmetry
 
 

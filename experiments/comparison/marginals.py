@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.integrate import cumulative_trapezoid
 
-from bvmzoo.experiments.distance import Normal, tv_of_density, tv_of_draws
+from bvmzoo.experiments.comparison.distance import Normal, tv_of_density, tv_of_draws
 
 MAX_R_HAT = 1.05
 MIN_ESS = 100

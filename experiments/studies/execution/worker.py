@@ -10,8 +10,8 @@ from typing import NamedTuple
 from threadpoolctl import threadpool_limits
 
 from bvmzoo.experiments.studies.design import Setting
+from bvmzoo.experiments.studies.execution.shipping import unpack
 from bvmzoo.experiments.studies.folder import Row
-from bvmzoo.experiments.studies.shipping import unpack
 
 # Warning filters, BLAS limits and compiled programs belong to the process, and Dask workers may have threads.
 _TURN = threading.Lock()

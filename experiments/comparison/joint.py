@@ -7,7 +7,7 @@ mean and those of its least and greatest variance.
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bvmzoo.experiments.distance import Normal, tv_of_density, tv_of_draws
+from bvmzoo.experiments.comparison.distance import Normal, tv_of_density, tv_of_draws
 
 _STANDARD = Normal(0.0, 1.0)
 

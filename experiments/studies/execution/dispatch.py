@@ -12,8 +12,8 @@ import joblib
 import numpy as np
 
 from bvmzoo.experiments.studies.design import Setting
-from bvmzoo.experiments.studies.shipping import pack
-from bvmzoo.experiments.studies.worker import Batch, Finished, follow_parent, run_batch
+from bvmzoo.experiments.studies.execution.shipping import pack
+from bvmzoo.experiments.studies.execution.worker import Batch, Finished, follow_parent, run_batch
 
 _BATCH_SECONDS = 0.5
 _MOST_IN_BATCH = 100

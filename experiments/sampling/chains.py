@@ -14,7 +14,7 @@ import pymc as pm
 import xarray as xr
 from pymc.initial_point import make_initial_point_fn
 
-from bvmzoo.experiments.program import Graph, Program
+from bvmzoo.experiments.sampling.program import Graph, Program
 from bvmzoo.models import checks, graphs
 
 MAX_VALUES = 1_000_000_000

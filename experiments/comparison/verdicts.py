@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from bvmzoo.experiments.components import Fit, marginals, normals, positions
-from bvmzoo.experiments.distance import Normal, tv_floor
-from bvmzoo.experiments.joint import whitener, worst_of_draws, worst_of_moments
-from bvmzoo.experiments.marginals import Marginal, Sampled, is_multimodal
+from bvmzoo.experiments.comparison.components import Fit, marginals, normals, positions
+from bvmzoo.experiments.comparison.distance import Normal, tv_floor
+from bvmzoo.experiments.comparison.joint import whitener, worst_of_draws, worst_of_moments
+from bvmzoo.experiments.comparison.marginals import Marginal, Sampled, is_multimodal
 from bvmzoo.models.records import ExactPosterior, Gaussian
 from bvmzoo.models.table import Table
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from bvmzoo.experiments.distance import Normal
-from bvmzoo.experiments.marginals import Marginal, Sampled, Tabulated
+from bvmzoo.experiments.comparison.distance import Normal
+from bvmzoo.experiments.comparison.marginals import Marginal, Sampled, Tabulated
 from bvmzoo.models.records import ExactPosterior, Gaussian
 
 type Fit = xr.DataTree | ExactPosterior

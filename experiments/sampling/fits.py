@@ -8,10 +8,10 @@ import pymc as pm
 import xarray as xr
 from pymc.backends.arviz import find_constants, find_observations
 
-from bvmzoo.experiments import pointwise
-from bvmzoo.experiments.chains import MAX_VALUES, checked_settings, labelled, run_chains
-from bvmzoo.experiments.health import warn_if_unhealthy
-from bvmzoo.experiments.program import Graph
+from bvmzoo.experiments.sampling import pointwise
+from bvmzoo.experiments.sampling.chains import MAX_VALUES, checked_settings, labelled, run_chains
+from bvmzoo.experiments.sampling.health import warn_if_unhealthy
+from bvmzoo.experiments.sampling.program import Graph
 from bvmzoo.models import Plan, checks, graphs
 
 # Each thread keeps its own model for each structure of plan, because a plan overwrites that model's data.

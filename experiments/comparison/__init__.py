@@ -1,0 +1,1 @@
+"""The comparison of θ's posterior with the efficient Gaussian."""

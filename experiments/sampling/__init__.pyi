@@ -1,0 +1,2 @@
+from .fits import sample as sample
+from .fits import sample_plan as sample_plan

@@ -1,0 +1,1 @@
+"""Running a study's replications: in this process, in local processes or on Dask."""
