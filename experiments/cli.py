@@ -4,7 +4,7 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import partial
@@ -12,6 +12,7 @@ from importlib import import_module
 from inspect import signature
 from operator import attrgetter
 from pathlib import Path
+from traceback import extract_tb
 from typing import Any, NoReturn
 
 from bvmzoo import experiments
@@ -47,16 +48,16 @@ class _Parser(argparse.ArgumentParser):
         return super().parse_known_args(args, namespace)
 
 
-def _keyword(text: str) -> tuple[str, Any]:
+def _keyword(text: str) -> tuple[str, object]:
     name, equals, value = text.partition("=")
     if not (name and equals):
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
-    with suppress(ValueError):
+    with suppress(json.JSONDecodeError):  # Any other value is text.
         return name, json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
     return name, value
 
 
-def _load(name: str) -> Any:
+def _load(name: str) -> object:
     """A bundled model, or `module:object`, or a whole module as `module:`."""
     module, colon, attribute = name.partition(":")
     if not colon:
@@ -66,21 +67,28 @@ def _load(name: str) -> Any:
         found = import_module(module)
         return attrgetter(attribute)(found) if attribute else found
     except (ImportError, AttributeError, SyntaxError) as error:
-        raise ValueError(f"Cannot load the model {name}: {error}") from None
+        raise ValueError(f"Cannot load the model {name}: {error}{_place(error)}") from error
 
 
-def _family(model: Any, keywords: dict[str, Any]) -> Any:
+def _place(error: Exception) -> str:
+    """The line of a module that raised the error as it was imported, if one did."""
+    frames = [frame for frame in extract_tb(error.__traceback__) if frame.name == "<module>"]
+    return f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+
+
+def _family(model: object, keywords: dict[str, object]) -> Callable[[float], object]:
     """The model's `paper_prior`, with some keywords set."""
     if not isinstance(model, Indexed):
         raise ValueError("Options for the prior need paper_prior, which this model does not have.")
+    family: Callable[..., object] = model.paper_prior
     try:
-        signature(model.paper_prior).bind(1.0, **keywords)
+        signature(family).bind(1.0, **keywords)
     except TypeError as error:
         raise ValueError(f"This model's paper_prior {error}.") from None
-    return partial(model.paper_prior, **keywords)
+    return partial(family, **keywords)
 
 
-def _study(study: str, model: str, prior_option: Sequence[tuple[str, Any]] = (), **options: Any) -> int:
+def _study(study: str, model: str, prior_option: Sequence[tuple[str, object]] = (), **options: Any) -> int:
     subject = _load(model)
     if prior_option:
         options["prior"] = _family(subject, dict(prior_option))

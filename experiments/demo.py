@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -17,7 +17,7 @@ from bvmzoo.experiments.plots.bvm import plot_bvm
 from bvmzoo.experiments.plots.fit import plot_fit
 from bvmzoo.experiments.sampling import sample
 from bvmzoo.models import dataset
-from bvmzoo.models.contract import Solvable, by_name
+from bvmzoo.models.contract import Model, Solvable, Truth, by_name
 from bvmzoo.models.table import interval
 
 _N = 20_000
@@ -26,9 +26,9 @@ _NUMBERS = {"tv": ".3f", "tv_floor": ".3f", "bias": "+.2f", "sd_ratio": ".2f", "
 
 class _Case(NamedTuple):
     name: str
-    module: Any
+    module: Model
     data: xr.Dataset
-    truth: Any = None
+    truth: Truth | None = None
 
 
 def _simulated() -> Iterator[_Case]:

@@ -10,7 +10,7 @@ from bvmzoo.experiments.comparison.marginals import nearest_turn
 from bvmzoo.experiments.sampling import sample
 from bvmzoo.experiments.studies.design import require, resolve
 from bvmzoo.models import Fit, checks
-from bvmzoo.models.contract import Expandable, Indexed, Model
+from bvmzoo.models.contract import Expandable, Indexed, Model, Truth
 from bvmzoo.models.lan import Local
 from bvmzoo.models.table import Table
 from bvmzoo.priors import Process
@@ -23,7 +23,7 @@ def conditions(
     model: Model | str,
     n: int | Sequence[int],
     *,
-    truth: Any = None,
+    truth: Truth | None = None,
     prior: Process | None = None,
     draws: int = 200,
     seed: int = 0,
@@ -75,7 +75,7 @@ def conditions(
         else np.diag(np.linalg.inv(local.known_information)) ** -1
     )
     each = {"information": information, "known_information": known, "lost": 1 - information / known}
-    variables: dict[str, Any] = {name: ("component", values) for name, values in each.items()}
+    variables: dict[str, tuple] = {name: ("component", values) for name, values in each.items()}
     variables |= {name: ("n", [row[name] for row in rows]) for name in rows[0]}
     variables["gamma"] = (("point", "component"), local.gamma, {"curve": 1})
     return Table(variables, {"n": sizes, "point": local.points})

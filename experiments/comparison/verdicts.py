@@ -1,7 +1,6 @@
 """How far θ's posterior is from the efficient Gaussian."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -47,7 +46,7 @@ def _verdict(parts: Sequence[Marginal], tv: float, floor: float, tolerance: floa
 
 def _joint(
     fit: Fit, gaussian: Gaussian, parts: Sequence[Marginal], tvs: list[float], tolerance: float
-) -> dict[str, Any]:
+) -> dict[str, str | float]:
     """The joint check over the components that have a Gaussian."""
     kept = np.flatnonzero([np.isfinite(normal.sd) for normal in normals(gaussian)])
     parts = [parts[at] for at in kept.tolist()]
@@ -96,15 +95,16 @@ def compare(fit: Fit, gaussian: Gaussian, *, tolerance: float = 0.1) -> Table:
     if not 0 < tolerance < 1:
         raise ValueError(f"tolerance must lie between 0 and 1, not {tolerance}.")
     parts = marginals(fit, gaussian)
-    rows: list[dict[str, Any]] = []
-    for part, normal in zip(parts, normals(gaussian), strict=True):
-        row = measure(part, normal, 0.95)
-        rows.append({"verdict": _verdict([part], row["tv"], row["tv_floor"], tolerance), **row})
+    rows = [measure(part, normal, 0.95) for part, normal in zip(parts, normals(gaussian), strict=True)]
+    verdicts = [
+        _verdict([part], row["tv"], row["tv_floor"], tolerance) for part, row in zip(parts, rows, strict=True)
+    ]
     like = gaussian.mean
-    variables = {name: (like.dims, np.reshape([row[name] for row in rows], like.shape)) for name in rows[0]}
+    variables: dict[str, object] = {"verdict": (like.dims, np.reshape(verdicts, like.shape))}
+    variables |= {name: (like.dims, np.reshape([row[name] for row in rows], like.shape)) for name in rows[0]}
     if len(parts) > 1:
         variables |= _joint(fit, gaussian, parts, [row["tv"] for row in rows], tolerance)
-    attrs: dict[str, Any] = {"tolerance": tolerance, "form": gaussian.form, "ci_prob": 0.95}
+    attrs: dict[str, str | float] = {"tolerance": tolerance, "form": gaussian.form, "ci_prob": 0.95}
     if failures := sorted({part.failure for part in parts} - {""}):
         attrs["note"] = f"No verdict on the theorem where the sampler failed: {'; '.join(failures)}."
     return Table(variables, coords=like.coords, attrs=attrs)

@@ -1,18 +1,18 @@
 """θ's posterior density over the efficient Gaussian."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 from arviz_plots import PlotCollection
 from arviz_stats.base import array_stats
 from matplotlib.artist import Artist
+from numpy.typing import ArrayLike
 from scipy.stats import norm
 
 from bvmzoo.experiments.comparison.components import positions
 from bvmzoo.experiments.comparison.marginals import Marginal, Tabulated, is_multimodal, nearest_turn
 from bvmzoo.experiments.plots.facets import Facet, Fits, facets
-from bvmzoo.experiments.plots.style import GREY, INK, label, legend, line_style
+from bvmzoo.experiments.plots.style import GREY, INK, LineStyle, label, legend, line_style
+from bvmzoo.models.contract import Truth
 from bvmzoo.models.records import ExactPosterior, Gaussian
 
 
@@ -22,7 +22,7 @@ def _density(marginal: Marginal) -> tuple[np.ndarray, np.ndarray]:
     if not marginal.ordered[-1] > marginal.ordered[0]:
         return np.empty(0), np.empty(0)
     scores = (marginal.ordered - marginal.mean) / marginal.sd
-    options: dict[str, Any] = {"bw": "scott"}
+    options: dict[str, str | float] = {"bw": "scott"}
     if is_multimodal(marginal):  # Scott's bandwidth would flatten narrow modes that lie far apart.
         narrowest = np.diff(np.quantile(scores, np.linspace(0, 1, 21))).min()
         options = {"bw": float(max(narrowest, np.ptp(scores) / 4096)), "grid_len": 4096}
@@ -34,13 +34,13 @@ def _draw(facet: Facet, theta: float | None) -> dict[str, Artist]:
     """Fill one panel. The bars below the axis are the 95% intervals."""
     ax, normal = facet.ax, facet.normal
     handles: dict[str, Artist] = {}
-    bars: list[tuple[Any, dict[str, Any]]] = []
+    bars: list[tuple[ArrayLike, LineStyle]] = []
     ends = []
     if np.isfinite(normal.sd):
         x = normal.mean + normal.sd * np.linspace(-4, 4, 201)
         density = norm.pdf(x, normal.mean, normal.sd)
         handles["efficient Gaussian"] = ax.fill_between(x, density, color=GREY, alpha=0.4, linewidth=0)
-        bars.append((norm.interval(0.95, normal.mean, normal.sd), {"color": GREY}))
+        bars.append((norm.interval(0.95, normal.mean, normal.sd), LineStyle(color=GREY, linestyle="-")))
         ends += [x[0], x[-1]]
     for index, (name, marginal) in enumerate(facet.posteriors.items()):
         (handles[name],) = ax.plot(*_density(marginal), **line_style(index))
@@ -63,7 +63,10 @@ def _draw(facet: Facet, theta: float | None) -> dict[str, Artist]:
 
 
 def plot_bvm(
-    fits: Fits, gaussian: Gaussian, exact: ExactPosterior | None = None, truth: Any = None
+    fits: Fits,
+    gaussian: Gaussian,
+    exact: ExactPosterior | None = None,
+    truth: Truth | ArrayLike | None = None,
 ) -> PlotCollection:
     """Overlay posteriors of θ on the efficient Gaussian, one panel for each component.
 
@@ -76,11 +79,11 @@ def plot_bvm(
     Returns:
         An ArviZ `PlotCollection`. The bars under the densities are the 95% intervals.
     """
-    thetas: Any = [None] * gaussian.mean.size
+    thetas: list[None] | np.ndarray = [None] * gaussian.mean.size
     if isinstance(truth, xr.DataArray):
         thetas = truth.values.ravel()[positions(truth, gaussian)]
     elif truth is not None:
-        thetas = np.ravel(getattr(truth, "theta", truth))
+        thetas = np.ravel(truth.theta if hasattr(truth, "theta") else truth)
     if len(thetas) != gaussian.mean.size:
         raise ValueError(f"The truth has {len(thetas)} components and the Gaussian has {gaussian.mean.size}.")
     collection, panels = facets(fits, gaussian, exact)

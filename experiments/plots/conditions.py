@@ -3,7 +3,7 @@
 import xarray as xr
 from matplotlib.figure import Figure
 
-from bvmzoo.experiments.plots.style import label, legend, line_style, panels
+from bvmzoo.experiments.plots.style import LineStyle, label, legend, line_style, panels
 
 _PANELS = {
     "(C): the posterior contracts": {"condition_c": "posterior distance", "eps": "εₙ"},
@@ -31,7 +31,7 @@ def plot_conditions(result: xr.Dataset) -> Figure:
         for index, (name, text) in enumerate(curves.items()):
             # Rounding error is all that is left of a quantity that is exactly 0.
             if name in result and (result[name] > 1e-9).any():
-                style = line_style(index) | {"linestyle": ":" if index else "-"}
+                style = LineStyle(color=line_style(index)["color"], linestyle=":" if index else "-")
                 entries.append((ax.loglog(result["n"], result[name], marker="o", **style)[0], text))
         label(ax, title, "n")
         if entries:

@@ -1,6 +1,7 @@
 """The fitted function with its bands."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -50,9 +51,9 @@ def plot_fit(
     level = f"{100 * prediction.attrs['ci_prob']:g}% " if "ci_prob" in prediction.attrs else ""
     for index, (name, curve) in enumerate(curves):
         style = line_style(index)
-        fill = {"color": style["color"], "linewidth": 0}
-        band = ax.fill_between(x, curve["band_lower"], curve["band_upper"], alpha=0.13, **fill)
-        interval = ax.fill_between(x, curve["lower"], curve["upper"], alpha=0.28, **fill)
+        fill = partial(ax.fill_between, x, color=style["color"], linewidth=0)
+        band = fill(curve["band_lower"], curve["band_upper"], alpha=0.13)
+        interval = fill(curve["lower"], curve["upper"], alpha=0.28)
         (line,) = ax.plot(x, curve["mean"], marker="o" if x.size == 1 else "", **style)
         if len(curves) <= _MOST_IN_LEGEND:
             entries.append((line, name or "posterior mean"))

@@ -1,10 +1,11 @@
 """Hazard ratios with their intervals."""
 
-from typing import Any, cast
+from typing import cast
 
 import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator
@@ -24,7 +25,7 @@ def plot_forest(ratios: xr.Dataset, *, ax: Axes | None = None) -> Figure:
     names = [str(name) for name in ratios["covariate"].values]
     ax = ax or plt.subplots(figsize=(6.4, 1.6 + 0.4 * len(names)), layout="constrained")[1]
     ax.axvline(1, color=GREY, linewidth=0.8)
-    entries: list[Any] = []
+    entries: list[tuple[Artist, str]] = []
     for index, (text, (centre, lower, upper)) in enumerate(_SERIES.items()):
         rows = np.arange(len(names)) + 0.3 * (index - 0.5)
         ax.hlines(rows, ratios[lower], ratios[upper], color=PALETTE[index])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import Any
+from typing import Any, TypedDict
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -21,7 +21,14 @@ _DASHES = ("-", "--", "-.", ":")
 _SYMBOLS = {"alpha": "α", "beta": "β"}
 
 
-def line_style(index: int) -> dict[str, Any]:
+class LineStyle(TypedDict):
+    """Keywords for a line in Matplotlib."""
+
+    color: str
+    linestyle: str
+
+
+def line_style(index: int) -> LineStyle:
     """The colour and dashes of the index-th curve."""
     lap, colour = divmod(index, len(PALETTE))
     return {"color": PALETTE[colour], "linestyle": _DASHES[lap % len(_DASHES)]}
@@ -83,5 +90,5 @@ def against_n(ax: Axes, result: xr.Dataset, variable: str, index: int) -> Artist
         ax.set_xticks(result["n"].values, [f"{n:g}" for n in result["n"].values])
         ax.set_xticks([], minor=True)
     error = 2 * result[f"{variable}_se"].fillna(0).values
-    style: dict[str, Any] = line_style(index) | {"marker": "o", "markersize": 4, "capsize": 2}
-    return ax.errorbar(result["n"].values, result[variable].values, error, **style).lines[0]
+    n, values = result["n"].values, result[variable].values
+    return ax.errorbar(n, values, error, marker="o", markersize=4, capsize=2, **line_style(index)).lines[0]

@@ -1,8 +1,9 @@
 """Fitted survival curves over Kaplan–Meier's."""
 
-from typing import Any, cast
+from typing import cast
 
 import xarray as xr
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -12,7 +13,7 @@ from bvmzoo.experiments.plots.style import GREY, label, legend, line_style, pane
 def plot_survival(check: xr.Dataset, *, ax: Axes | None = None) -> Figure:
     """Draw the result of `cox.check_survival`: each group's Kaplan–Meier steps, over the model's curve and band."""
     ax = ax or panels(1)[1][0]
-    entries: list[Any] = []
+    entries: list[tuple[Artist, str]] = []
     for index, (name, group) in enumerate(slices(check, "kaplan_meier", "time")):
         colour = line_style(index)["color"]
         ax.fill_between(group["time"], group["lower"], group["upper"], color=colour, alpha=0.2, linewidth=0)

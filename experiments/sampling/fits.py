@@ -1,21 +1,49 @@
 """NUTS through nutpie, tuned to the whitened models of the zoo."""
 
 import threading
-from typing import Any
+from collections.abc import Hashable
+from typing import NamedTuple
 
-import numpy as np
 import pymc as pm
 import xarray as xr
 from pymc.backends.arviz import find_constants, find_observations
 
 from bvmzoo.experiments.sampling import pointwise
-from bvmzoo.experiments.sampling.chains import MAX_VALUES, checked_settings, labelled, run_chains
+from bvmzoo.experiments.sampling.chains import run_chains
 from bvmzoo.experiments.sampling.health import warn_if_unhealthy
-from bvmzoo.experiments.sampling.program import Graph
+from bvmzoo.experiments.sampling.labels import PER_DRAW, fit_of, labelled
+from bvmzoo.experiments.sampling.program import Graph, Program
+from bvmzoo.experiments.sampling.settings import MAX_VALUES, Seed, checked_settings
 from bvmzoo.models import Plan, checks, graphs
 
-# Each thread keeps its own model for each structure of plan, because a plan overwrites that model's data.
-_own = threading.local()
+
+class _Template(NamedTuple):
+    """A compiled model that every plan of one structure can load its arrays into."""
+
+    model: pm.Model
+    graph: Graph
+    program: Program
+
+
+class _Templates(threading.local):
+    """Each thread keeps its own templates, because a plan overwrites its template's data."""
+
+    def __init__(self) -> None:
+        self.by_structure: dict[Hashable, _Template] = {}
+
+    def of(self, plan: Plan) -> _Template:
+        structure = plan.structure
+        if structure in self.by_structure:
+            return self.by_structure[structure]
+        model = plan.build()
+        graph = Graph.of(model)
+        template = _Template(model=model, graph=graph, program=graph.program())
+        if structure is not None:
+            self.by_structure[structure] = template
+        return template
+
+
+_templates = _Templates()
 
 
 @checks.checks_keywords
@@ -26,7 +54,7 @@ def sample(
     tune: int | None = None,
     chains: int = 4,
     cores: int | None = None,
-    seed: int | np.random.Generator | None = None,
+    seed: Seed = None,
     target_accept: float | None = None,
     progressbar: bool = True,
     log_likelihood: bool = False,
@@ -34,7 +62,7 @@ def sample(
     """Sample a model's posterior with NUTS.
 
     The compiled program is kept, so a later model of the same structure starts at once. A high R-hat, a low
-    effective sample size or a divergence raises a `SamplingWarning`.
+    effective sample size or a divergence raises a `SamplingWarning`. An error in the model is raised as it is.
 
     Args:
         model: A model from a factory, with or without terms of your own, or any continuous PyMC model.
@@ -60,28 +88,38 @@ def sample(
             f"{checks.listed(changed)} changed after the model was built, but its grid, priors and starting point "
             "were made for the first data. To fit new data, call the factory again: model(data)."
         )
-    tuned = graphs.is_whitened(model)
-    settings = checked_settings(draws, tune, chains, seed, target_accept, tuned=tuned)
-    cores = None if cores is None else min(checks.count(cores, "cores"), settings["chains"])
+    whitened = graphs.is_whitened(model)
+    settings = checked_settings(
+        draws=draws,
+        tune=tune,
+        chains=chains,
+        cores=cores,
+        seed=seed,
+        whitened=whitened,
+        target_accept=target_accept,
+        progressbar=progressbar,
+    )
+    observations = find_observations(model)
+    rows = sum(value.size for value in observations.values())
     if log_likelihood:
-        rows = sum(value.size for value in find_observations(model).values())
-        count = rows * settings["draws"] * settings["chains"]
+        count = rows * settings.draws * settings.chains
         checks.at_most(count, MAX_VALUES, "log-likelihood values (rows × draws)")
     graph = Graph.of(model)
+    run = run_chains(model, graph, graph.program(), settings, whitened=whitened)
+
+    dims = model.named_vars_to_dims
     coords = {dim: labels for dim, labels in model.coords.items() if labels is not None}
-    groups, attrs = run_chains(model, graph, graph.program(), coords, settings, cores, progressbar)
-    for name, values in {
-        "observed_data": find_observations(model),
-        "constant_data": find_constants(model),
-    }.items():
-        groups[name] = labelled(values, model.named_vars_to_dims, coords)
-    if log_likelihood and tuned:
-        values = pointwise.log_likelihood(model, groups["posterior"], rows)
-        groups["log_likelihood"] = labelled(values, model.named_vars_to_dims, coords, ("chain", "draw"))
-    idata = xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups})
-    if log_likelihood and not tuned:
+    data = {
+        "observed_data": labelled(observations, dims, coords),
+        "constant_data": labelled(find_constants(model), dims, coords),
+    }
+    idata = fit_of(run, dims, coords, data)
+    if log_likelihood and whitened:
+        values = pointwise.log_likelihood(model, idata["posterior"].to_dataset(), rows)
+        idata["log_likelihood"] = labelled(values, dims, coords, lead=PER_DRAW)
+    elif log_likelihood:
         pm.compute_log_likelihood(idata, model=model, progressbar=False)
-    warn_if_unhealthy(idata, [rv.name for rv in model.free_RVs])
+    warn_if_unhealthy(idata, [rv.name for rv in model.free_RVs], numerical_error=run.numerical_error)
     return idata
 
 
@@ -92,27 +130,12 @@ def sample_plan(
     tune: int | None = None,
     chains: int = 4,
     cores: int | None = None,
-    seed: Any = None,
+    seed: Seed = None,
 ) -> xr.DataTree:
     """The draws that `sample(plan.build())` gives, with no new graph, no checks and no copy of the data."""
-    templates = vars(_own).setdefault("templates", {})
-    if (template := templates.get(plan.structure or ())) is None:
-        model = plan.build()
-        graph = Graph.of(model)
-        template = model, graph, graph.program()
-        if plan.structure is not None:
-            templates[plan.structure] = template
-    model, graph, program = template
+    settings = checked_settings(draws=draws, tune=tune, chains=chains, cores=cores, seed=seed, whitened=True)
+    model, graph, program = _templates.of(plan)
     plan.load_into(model)
-    coords = plan.labels
-    groups, attrs = run_chains(
-        model,
-        graph,
-        program,
-        coords,
-        checked_settings(draws, tune, chains, seed, None, tuned=True),
-        cores,
-        False,
-    )
-    groups["constant_data"] = labelled(plan.constants, plan.dims, coords)
-    return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups})
+    run = run_chains(model, graph, program, settings, whitened=True)
+    data = {"constant_data": labelled(plan.constants, plan.dims, plan.labels)}
+    return fit_of(run, model.named_vars_to_dims, plan.labels, data)

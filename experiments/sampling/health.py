@@ -13,6 +13,10 @@ class SamplingWarning(UserWarning):
     """The draws may not represent the posterior."""
 
 
+class SlowSamplingWarning(UserWarning):
+    """The installed nutpie can be used only through its slower, public interface."""
+
+
 def _roughness(chains: np.ndarray) -> np.ndarray:
     """The variance of batch means over the variance of draws: large where chains mix slowly or disagree."""
     length = max(chains.shape[1] // 20, 1)
@@ -22,16 +26,19 @@ def _roughness(chains: np.ndarray) -> np.ndarray:
     return batches.var(axis=0) / chains.var(axis=(0, 1))
 
 
-def warn_if_unhealthy(idata: xr.DataTree, names: list[str]) -> None:
+def warn_if_unhealthy(idata: xr.DataTree, names: list[str], *, numerical_error: Exception | None) -> None:
     """Warn on divergences, and on a high R-hat or a low ESS among the named variables.
 
     ArviZ's diagnostics can take longer than the sampling, so only the components that mix worst get them.
+    `numerical_error` is one that the density raised and the sampler took as a divergence.
     """
     from arviz_stats.base import array_stats
 
     problems = []
     if diverged := int(idata["sample_stats"]["diverging"].sum()):
         problems.append(f"{diverged} transitions diverged")
+        if numerical_error is not None:
+            problems.append(f"the density raised {numerical_error!r}")
     blocks = [np.atleast_3d(idata["posterior"].dataset[name].values) for name in names]
     chains = np.concatenate([block.reshape(*block.shape[:2], -1) for block in blocks], axis=2)
     owners = np.repeat(np.array(names), [block[0, 0].size for block in blocks])

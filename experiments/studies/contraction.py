@@ -18,6 +18,7 @@ from bvmzoo.experiments.studies.runner import run
 from bvmzoo.experiments.studies.summaries import mean_and_error, with_errors
 from bvmzoo.models.contract import Expandable, Model
 from bvmzoo.models.table import Table
+from bvmzoo.priors import Prior
 
 _QUANTILES = {"radius": 0.5, "radius_05": 0.05, "radius_95": 0.95}
 
@@ -30,17 +31,17 @@ class Contracting(Protocol):
         self,
         data: xr.Dataset,
         truth: Any,
-        prior: Any = None,
+        prior: Prior | None = None,
         fit: xr.DataTree | None = None,
         draws: int = ...,
-        seed: Any = ...,
+        seed: int | None = ...,
     ) -> xr.Dataset:
         """Posterior draws of some of `l2`, `hellinger` and `sup`, along the dim `draw`.
 
         A model that is `Solvable` also takes `fit=None`, and then draws from its exact posterior.
         """
 
-    def rate_bounds(self, truth: Any, prior: Any, n: Sequence[int]) -> xr.Dataset:
+    def rate_bounds(self, truth: Any, prior: Prior | None, n: Sequence[int]) -> xr.Dataset:
         """εₙ as `upper` and ζₙ as `lower` along `n`, NaN where unknown, and the theory's `exponent`."""
 
 
@@ -112,7 +113,7 @@ def rates(model: Model | str, n: Numbers, *, reps: int = 20, **options: Unpack[O
         {name: ("n", np.full(len(sizes), np.nan)) for name in ("upper", "lower")} | {"exponent": np.nan}
     )
     bounds = [
-        subject.rate_bounds(cell.truth, cell.prior, sizes) if measured else unknown
+        subject.rate_bounds(cell.truth, cell.prior, sizes) if isinstance(subject, Contracting) else unknown
         for cell in grid.settings[:: len(sizes)]
     ]
     upper, lower = (np.concatenate([bound[name].values for bound in bounds]) for name in ("upper", "lower"))

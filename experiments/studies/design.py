@@ -5,12 +5,17 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from numbers import Integral
 from os import PathLike
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bvmzoo.experiments.studies.fingerprint import fingerprint
-from bvmzoo.models.contract import Model, by_name
+from bvmzoo.models.contract import Model, Truth, by_name
+from bvmzoo.priors import Prior
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 type Numbers = float | Sequence[float] | np.ndarray
 
@@ -36,16 +41,16 @@ class Options(TypedDict, total=False):
 
     alpha: Numbers | None
     beta: Numbers | None
-    theta: Any
-    truth: Any
-    prior: Any
+    theta: ArrayLike | None
+    truth: Truth | Callable[[float], Truth] | None
+    prior: Prior | Callable[[float], Prior] | None
     method: Literal["auto", "exact", "nuts"]
     draws: int
     chains: int
     seed: int
     out: str | PathLike[str] | None
     workers: int | None
-    client: Any
+    client: "Client | str | None"
     progressbar: bool
 
 
@@ -65,8 +70,8 @@ class Setting:
     n: int
     alpha: float | None
     beta: float | None
-    truth: Any
-    prior: Any
+    truth: Truth
+    prior: Prior | None
     exact: bool
     draws: int
     chains: int
@@ -88,7 +93,7 @@ class Design:
     axes: dict[str, np.ndarray]
     settings: list[Setting]
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> dict[str, object]:
         """The study in plain values."""
         first = self.settings[0]
         return {
@@ -103,26 +108,26 @@ class Design:
         }
 
 
-def model_name(model: Any) -> str:
+def model_name(model: object) -> str:
     """The name of a module, class or instance, without its package."""
     return str(getattr(model, "__name__", type(model).__name__)).rpartition(".")[2]
 
 
-def require(model: Any, protocol: type, purpose: str) -> None:
+def require(model: object, protocol: type, purpose: str) -> None:
     """Refuse a model that does not meet a protocol, naming the functions that it lacks."""
     if not isinstance(model, protocol):
         missing = [name for name in vars(protocol) if name[0] != "_" and getattr(model, name, None) is None]
         raise ValueError(f"{purpose} needs {', '.join(missing)}, which {model_name(model)} does not have.")
 
 
-def resolve(model: Model | str) -> Any:
+def resolve(model: Model | str) -> Model:
     """The model itself, given it or a bundled model's name."""
     model = by_name(model) if isinstance(model, str) else model
     require(model, Model, "A study")
     return model
 
 
-def whole(name: str, value: Any, least: int) -> int:
+def whole(name: str, value: object, least: int) -> int:
     """Check a count."""
     if not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}.")

@@ -25,9 +25,9 @@ class _Reader:
     def __init__(self) -> None:
         self.modules: set[str] = set()
         # It holds each object too, so that no id is used twice.
-        self._seen: dict[int, tuple[Any, bytes]] = {}
+        self._seen: dict[int, tuple[object, bytes]] = {}
 
-    def digest(self, item: Any) -> bytes:
+    def digest(self, item: object) -> bytes:
         if isinstance(item, np.generic):
             item = item.item()
         if isinstance(item, int) and abs(item) < 2**53:
@@ -48,7 +48,7 @@ class _Reader:
         self.modules.add(module or "__main__")
         return True
 
-    def _parts(self, value: Any) -> Any:
+    def _parts(self, value: Any) -> object:
         """The simpler values that determine `value`."""
         match value:
             case np.ndarray() if value.dtype.kind == "f":
@@ -100,7 +100,7 @@ class _Reader:
             return type(value)
         return [type(value), reduced if isinstance(reduced, str) else reduced[1:3]]
 
-    def _function(self, function: FunctionType) -> list[Any]:
+    def _function(self, function: FunctionType) -> list[object]:
         cells = [cell.cell_contents for cell in function.__closure__ or ()]
         # A wrapper takes the name and the module of what it wraps, but keeps its own globals.
         if not self._is_users(function.__globals__.get("__name__")):
@@ -113,7 +113,7 @@ class _Reader:
         return [function.__code__, cells, function.__defaults__, function.__kwdefaults__, used]
 
 
-def _members(owner: Any) -> dict[str, Any]:
+def _members(owner: object) -> dict[str, object]:
     """What a module, class or instance holds, without Python's own bookkeeping or a property's cached value."""
     return {
         name: value
@@ -127,12 +127,12 @@ def _members(owner: Any) -> dict[str, Any]:
     }
 
 
-def fingerprint(value: Any) -> str:
+def fingerprint(value: object) -> str:
     """Digest a value."""
     return _Reader().digest([value]).hex()[:20]
 
 
-def modules_of(value: Any) -> set[str]:
+def modules_of(value: object) -> set[str]:
     """The user's modules that a value's code lies in, and those that this code imports."""
     reader = _Reader()
     reader.digest(value)

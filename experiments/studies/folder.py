@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -51,7 +51,7 @@ class Ledger(NamedTuple):
         return np.setdiff1d(np.arange(reps), finished)
 
 
-def _held(folder: Path, identity: Identity) -> dict[str, Any] | None:
+def _held(folder: Path, identity: Identity) -> dict[str, object] | None:
     """The folder's record, or None if it is new. A folder that holds anything but this study is refused."""
     advice, path = "Choose another folder.", folder / _DESCRIPTION
     if not path.exists():
@@ -59,10 +59,10 @@ def _held(folder: Path, identity: Identity) -> dict[str, Any] | None:
             raise ValueError(f"{folder} is not empty and holds no study. {advice}")
         return None
     try:
-        held: dict[str, Any] = json.loads(path.read_text())
+        held: dict[str, object] = json.loads(path.read_text())
         held_format = held["format"]
-    except (ValueError, KeyError, TypeError):
-        raise ValueError(f"{path} is damaged, or does not describe a study. {advice}") from None
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"{path} is damaged, or does not describe a study. {advice}") from error
     if held_format != FORMAT:
         raise ValueError(
             f"{folder} has format {held_format}, and this version reads format {FORMAT}. {advice}"
@@ -136,7 +136,7 @@ def open_folder(folder: Path | None, design: Design) -> Iterator[Opened]:
                     stacklevel=6,
                 )
             ledger = stack.enter_context(_ledger(folder / _REPLICATIONS))
-            yield Opened(ledger, written_by=held["bvmzoo_version"])
+            yield Opened(ledger, written_by=str(held["bvmzoo_version"]))
             return
         try:
             stack.enter_context(FileLock(folder / _LOCK, timeout=0))

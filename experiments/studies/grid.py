@@ -6,9 +6,11 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bvmzoo.experiments.studies.design import Design, Measured, Numbers, Options, Setting, require, whole
-from bvmzoo.models.contract import Indexed, Solvable
+from bvmzoo.models.contract import Indexed, Model, Solvable, Truth
+from bvmzoo.priors import Prior
 
 
 def _axis(name: str, values: Numbers) -> np.ndarray:
@@ -20,7 +22,9 @@ def _axis(name: str, values: Numbers) -> np.ndarray:
     return np.sort(axis) if axis.ndim else axis
 
 
-def _priors(model: Any, alphas: list[float], prior: Any) -> dict[float | None, Any]:
+def _priors(
+    model: Any, alphas: list[float], prior: Prior | Callable[[float], Prior] | None
+) -> dict[float | None, Prior | None]:
     if not alphas:
         if callable(prior):
             raise ValueError("A family of priors needs alpha, to choose among them.")
@@ -33,7 +37,7 @@ def _priors(model: Any, alphas: list[float], prior: Any) -> dict[float | None, A
     return {alpha: prior(alpha) for alpha in alphas}
 
 
-def _truths(model: Any, betas: list[float], theta: Any, truth: Any) -> dict[float | None, Any]:
+def _truths(model: Any, betas: list[float], theta: ArrayLike | None, truth: Any) -> dict[float | None, Truth]:
     if truth is None:
         given = {} if theta is None else {"theta": theta}
         return {beta: model.truth(beta=beta, **given) for beta in betas} or {None: model.truth(**given)}
@@ -44,7 +48,7 @@ def _truths(model: Any, betas: list[float], theta: Any, truth: Any) -> dict[floa
 
 
 def design(
-    name: str, replicate: Callable[[Setting, int, int], Measured], model: Any, n: Numbers, options: Options
+    name: str, replicate: Callable[[Setting, int, int], Measured], model: Model, n: Numbers, options: Options
 ) -> Design:
     """The grid of α × β × n. α and β are dims of the result only if they are given as sequences."""
     known = list(Options.__annotations__)
@@ -63,16 +67,26 @@ def design(
     axes = {key: _axis(key, values) for key, values in given.items() if values is not None}
     alphas, betas = (np.ravel(axes.get(key, [])).tolist() for key in given)
     axes["n"] = sizes.astype(np.int64)
-    common: dict[str, Any] = {
-        "exact": method != "nuts" and isinstance(model, Solvable),
-        "draws": whole("draws", options.get("draws", 500), 50),
-        "chains": whole("chains", options.get("chains", 2), 1),
-        "seed": whole("seed", options.get("seed", 0), 0),
-    }
+    exact = method != "nuts" and isinstance(model, Solvable)
+    draws = whole("draws", options.get("draws", 500), 50)
+    chains = whole("chains", options.get("chains", 2), 1)
+    seed = whole("seed", options.get("seed", 0), 0)
     priors = _priors(model, alphas, options.get("prior"))
     truths = _truths(model, betas, options.get("theta"), options.get("truth"))
     settings = [
-        Setting(replicate, model, size, alpha, beta, truths[beta], priors[alpha], **common)
+        Setting(
+            replicate=replicate,
+            model=model,
+            n=size,
+            alpha=alpha,
+            beta=beta,
+            truth=truths[beta],
+            prior=priors[alpha],
+            exact=exact,
+            draws=draws,
+            chains=chains,
+            seed=seed,
+        )
         for alpha, beta, size in product(priors, truths, axes["n"].tolist())
     ]
     return Design(name, axes, settings)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from bvmzoo import experiments, models, priors
 from bvmzoo.experiments.studies import user_code
@@ -29,7 +29,7 @@ def _own_source() -> str:
     return hashlib.sha256("".join(texts).encode()).hexdigest()[:20]
 
 
-def _subjects(design: Design) -> dict[str, Any]:
+def _subjects(design: Design) -> dict[str, object]:
     return {
         "model_digest": design.settings[0].model,
         "truth_digest": [setting.truth for setting in design.settings],
@@ -41,10 +41,10 @@ def _subjects(design: Design) -> dict[str, Any]:
 class Identity(NamedTuple):
     """A study's record, and those of its digests that cover the user's own code."""
 
-    record: dict[str, Any]
+    record: dict[str, object]
     of_user_code: set[str]
 
-    def difference(self, held: dict[str, Any]) -> str:
+    def difference(self, held: dict[str, object]) -> str:
         """How the study that a folder holds differs from this one, the software aside. Empty if it does not."""
         ignored = {*_SOFTWARE, *self.unverifiable(held)}
         for key in held:
@@ -57,11 +57,11 @@ class Identity(NamedTuple):
             (f"{key} was not given" for key in ("alpha", "beta") if key in self.record.keys() - held), ""
         )
 
-    def unverifiable(self, held: dict[str, Any]) -> set[str]:
+    def unverifiable(self, held: dict[str, object]) -> set[str]:
         """The digests that cannot be compared, because bvmzoo 0.1.0 digested the user's code in another way."""
         return set() if "bvmzoo_source" in held else self.of_user_code
 
-    def has_software_of(self, held: dict[str, Any]) -> bool:
+    def has_software_of(self, held: dict[str, object]) -> bool:
         """Whether this very bvmzoo wrote the folder."""
         return all(held.get(key) == self.record[key] for key in _SOFTWARE)
 
@@ -85,7 +85,7 @@ def identified(design: Design) -> Iterator[Identity]:
         **digests,
         # The syntax tree leaves out comments and layout.
         "code_digest": fingerprint(
-            {name: ast.dump(ast.parse(source.text)) for name, source in sources.items()}
+            {name: ast.dump(ast.parse(source.text)) for name, source in sources.items() if source.compiles}
         ),
     }
     of_user_code = {key for key in subjects if modules[key]}

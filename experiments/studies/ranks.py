@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import lru_cache, partial
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
@@ -50,7 +50,7 @@ def _null(reps: int) -> np.ndarray:
     return np.abs(_excess(counts, reps) / _SPREAD).max(axis=1)
 
 
-def _summarise(values: Mapping[str, np.ndarray]) -> dict[str, Any]:
+def _summarise(values: Mapping[str, np.ndarray]) -> dict[str, float | np.ndarray]:
     ranks = values["rank"]
     p_value, excess, band = np.nan, np.full(_KEPT, np.nan), np.full(_KEPT, np.nan)
     if ranks.size:

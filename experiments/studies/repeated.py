@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, Unpack
+from typing import Any, SupportsFloat, Unpack
 
 import numpy as np
 import xarray as xr
@@ -31,7 +31,7 @@ def _replicate(setting: Setting, data_seed: int, fit_seed: int, *, ci_prob: floa
     fit = model.exact_posterior(data, prior) if setting.exact else nuts(setting, data, prior, fit_seed)
     parts = marginals(fit, gaussian)
     check(parts)
-    rows: list[dict[str, Any]] = []
+    rows: list[dict[str, SupportsFloat]] = []
     for part, normal, theta in zip(parts, normals(gaussian), np.ravel(truth.theta), strict=True):
         row = measure(part, normal, ci_prob)
         length, efficient = row["upper"] - row["lower"], row["gaussian_upper"] - row["gaussian_lower"]

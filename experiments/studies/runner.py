@@ -16,6 +16,7 @@ from bvmzoo.experiments.files import write_atomically, write_netcdf
 from bvmzoo.experiments.storage import load_study
 from bvmzoo.experiments.studies.design import Design, Options, whole
 from bvmzoo.experiments.studies.execution.dispatch import execute
+from bvmzoo.experiments.studies.fitting import warn_if_sampling_is_slow
 from bvmzoo.experiments.studies.folder import Ledger, open_folder
 from bvmzoo.experiments.studies.identity import FORMAT
 from bvmzoo.experiments.studies.summaries import Summarise, tabulate
@@ -29,6 +30,8 @@ MAX_WORKERS = 1_024
 def _fill(design: Design, ledger: Ledger, reps: int, options: Options) -> None:
     missing = [ledger.missing(index, reps) for index in range(len(design.settings))]
     total, left = reps * len(missing), sum(map(len, missing))
+    if left and not design.settings[0].exact:
+        warn_if_sampling_is_slow()
     console = Console(stderr=True, quiet=not options.get("progressbar", True))
     logging = not (console.is_terminal or console.is_jupyter)
     bar = progress.Progress(

@@ -4,7 +4,7 @@ import json
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -12,8 +12,9 @@ import xarray as xr
 from bvmzoo.experiments.studies.design import Design
 from bvmzoo.experiments.studies.folder import Ledger, Row
 
+type Summary = Mapping[str, float | np.ndarray]
 # Takes each measured quantity over the replications that did not fail. A quantity that none gave is empty.
-type Summarise = Callable[[Mapping[str, np.ndarray]], dict[str, Any]]
+type Summarise = Callable[[Mapping[str, np.ndarray]], Summary]
 
 
 def mean_and_error(values: np.ndarray) -> tuple[float, float]:
@@ -40,7 +41,16 @@ def with_errors(estimates: Mapping[str, tuple[float, float]]) -> dict[str, float
     }
 
 
-def _collect(rows: Iterator[Row]) -> tuple[dict[str | None, dict[str, array]], dict[str, Any]]:
+class _Tally(NamedTuple):
+    """How a setting's replications went. `cause` is the commonest reason for a failure."""
+
+    reps: int
+    failed: int
+    warned: int
+    cause: str
+
+
+def _collect(rows: Iterator[Row]) -> tuple[dict[str | None, dict[str, array]], _Tally]:
     """A setting's values by label and quantity, and its tally."""
     values: dict[str | None, dict[str, array]] = defaultdict(lambda: defaultdict(lambda: array("d")))
     causes: Counter[str] = Counter()
@@ -56,13 +66,13 @@ def _collect(rows: Iterator[Row]) -> tuple[dict[str | None, dict[str, array]], d
             for label, entry in zip(measured["labels"] or [None], entries, strict=True):
                 values[label][name].append(entry)
     cause = causes.most_common(1)[0][0] if causes else ""
-    return values, {"reps": reps, "failed": causes.total(), "warned": warned, "cause": cause}
+    return values, _Tally(reps=reps, failed=causes.total(), warned=warned, cause=cause)
 
 
 def tabulate(design: Design, ledger: Ledger, reps: int, summarise: Summarise, dim: str) -> xr.Dataset:
     """Summarise one setting at a time. Labels run along `dim`, and array summaries along `point`."""
 
-    def summary(values: Mapping[str, array]) -> dict[str, Any]:
+    def summary(values: Mapping[str, array]) -> Summary:
         columns = {name: np.asarray(column) for name, column in values.items()}
         return summarise(defaultdict(lambda: np.empty(0), columns))
 
@@ -73,16 +83,16 @@ def tabulate(design: Design, ledger: Ledger, reps: int, summarise: Summarise, di
         tallies.append(tally)
     labels = list(dict.fromkeys(label for cell in cells for label in cell)) or [None]
     sizes = {name: axis.size for name, axis in design.axes.items() if axis.ndim}
-    variables: dict[str, Any] = {
-        name: (list(sizes), np.reshape([tally[name] for tally in tallies], list(sizes.values())))
-        for name in tallies[0]
+    variables: dict[str, tuple[list[str], np.ndarray]] = {
+        name: (list(sizes), np.reshape([getattr(tally, name) for tally in tallies], list(sizes.values())))
+        for name in _Tally._fields
     }
-    coords: dict[str, Any] = dict(design.axes)
+    coords: dict[str, object] = dict(design.axes)
     if labels != [None]:
         sizes[dim], coords[dim] = len(labels), labels
     blank = summary({})
     for name, empty in blank.items():
         entries = [cell.get(label, blank)[name] for cell in cells for label in labels]
         shape = sizes | ({"point": np.size(empty)} if np.ndim(empty) else {})
-        variables[name] = (list(shape), np.reshape(entries, list(shape.values())))
+        variables[name] = (list(shape), np.array(entries).reshape(list(shape.values())))
     return xr.Dataset(variables, coords)

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 
 class Source(NamedTuple):
-    """A module's file and its text."""
+    """A module's file, its text, and whether that is valid Python."""
 
     path: str
     text: str
+    compiles: bool = True
 
     def code(self) -> CodeType:
         return compile(self.text, self.path, "exec")
@@ -86,6 +87,7 @@ def sources(modules: Iterable[str]) -> dict[str, Source]:
             try:
                 waiting += imports(source.code())
             except SyntaxError:
-                continue  # The file cannot be imported, so it is no part of what runs.
+                # It may never be imported. It is sent all the same, so that an import raises the real error.
+                source = source._replace(compiles=False)
             found[name] = source
     return found

@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING
 
 import joblib
 import numpy as np
@@ -14,6 +14,9 @@ import numpy as np
 from bvmzoo.experiments.studies.design import Setting
 from bvmzoo.experiments.studies.execution.shipping import pack
 from bvmzoo.experiments.studies.execution.worker import Batch, Finished, follow_parent, run_batch
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _BATCH_SECONDS = 0.5
 _MOST_IN_BATCH = 100
@@ -40,10 +43,12 @@ def _locally(batches: Iterator[Batch], workers: int) -> Iterator[Finished]:
             results.close()
 
 
-def _on_dask(batches: Iterator[Batch], client: Any) -> Iterator[Finished]:
+def _on_dask(batches: Iterator[Batch], client: "Client | str") -> Iterator[Finished]:
     try:
         import distributed
-    except ImportError:
+    except ModuleNotFoundError as error:
+        if error.name != "distributed":
+            raise
         raise ValueError("Running on Dask needs the extra: pip install 'bvmzoo[dask]'.") from None
     with ExitStack() as stack:
         if isinstance(client, str):
@@ -63,7 +68,7 @@ def _on_dask(batches: Iterator[Batch], client: Any) -> Iterator[Finished]:
 
 
 def execute(
-    settings: list[Setting], missing: list[np.ndarray], workers: int | None, client: Any
+    settings: list[Setting], missing: list[np.ndarray], workers: int | None, client: "Client | str | None"
 ) -> Generator[Finished]:
     """Run each setting's missing replications, and yield them as they finish.
 

@@ -8,14 +8,14 @@ forgets its own copies.
 import os
 import socket
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -30,13 +30,15 @@ class _Importer(NamedTuple):
     """Imports the user's modules from what was sent. It is both a finder and a loader for `sys.meta_path`."""
 
     sources: Mapping[str, Source]
-    variables: Mapping[str, Mapping[str, Any]]
+    variables: Mapping[str, Mapping[str, object]]
 
     def holds(self, name: str) -> bool:
         """Whether this is one of the modules, or a folder of them that has no __init__.py."""
         return name in self.sources or any(module.startswith(f"{name}.") for module in self.sources)
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
         if name not in self.sources:
             return ModuleSpec(name, None, is_package=True) if self.holds(name) else None
         file, loader = Path(self.sources[name].path), self
@@ -55,10 +57,10 @@ def _process() -> tuple[str, int]:
     return socket.gethostname(), os.getpid()
 
 
-def _is_plain(value: Any) -> bool:
+def _is_plain(value: object) -> bool:
     if isinstance(value, dict):
         return type(value) is dict and _is_plain(list(value.items()))
-    if type(value) in (list, tuple):
+    if type(value) is list or type(value) is tuple:
         return all(map(_is_plain, value))
     return type(value) in (bool, int, float, str) or (
         isinstance(value, np.ndarray | np.number) and value.dtype != object
@@ -81,7 +83,7 @@ def pack(setting: Setting) -> bytes:
     return bytes(cloudpickle.dumps((_process(), importer, _by_value(setting, owners))))
 
 
-def _by_value(setting: Setting, owners: tuple[Any, ...]) -> bytes:
+def _by_value(setting: Setting, owners: tuple[object, ...]) -> bytes:
     names = {
         own.__name__ if isinstance(own, ModuleType) else getattr(own, "__module__", "") for own in owners
     }

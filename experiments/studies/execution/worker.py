@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
+from bvmzoo.experiments.sampling.health import SlowSamplingWarning
 from bvmzoo.experiments.studies.design import Setting
 from bvmzoo.experiments.studies.execution.shipping import unpack
 from bvmzoo.experiments.studies.folder import Row
@@ -41,6 +42,7 @@ def _replicate(setting: Setting, index: int, rep: int) -> Row:
     with warnings.catch_warnings(record=True, action="ignore") as caught:
         for category in (UserWarning, RuntimeWarning):
             warnings.simplefilter("always", category)
+        warnings.simplefilter("ignore", SlowSamplingWarning)  # The study gives it once, before it starts.
         try:
             measured = json.dumps(setting.run(rep)._asdict())
         except (MemoryError, OSError, ImportError):
