@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import toy_models
 
-from bvmzoo.experiments import phase
+from bvmzoo.experiments import convergence, coverage, phase
 from bvmzoo.experiments.cli import main
 
 STUDY = "study coverage --model toy_models:location --n 10 --out study"
@@ -56,6 +56,13 @@ def test_a_mistake_gets_one_line(words, message, capsys):
     assert not Path("study").exists()
 
 
+def test_an_error_in_the_users_module_is_located(capsys):
+    Path("faulty_model.py").write_text("import math\nmath.sine(1)\n")
+    with pytest.raises(SystemExit, match="2"):
+        main([*STUDY.split(), "--model", "faulty_model:model"])
+    assert capsys.readouterr().err.endswith(f"'sine' ({Path('faulty_model.py').resolve()}, line 2)\n")
+
+
 def test_the_command_gives_what_python_gives(capsys):
     words = "study phase --model toy_models:location --n 1e2 --alpha 1 2 --beta 2 --untied --reps 4 --seed 3"
     assert main([*words.split(), "--workers", "1", "--out", "study"]) == 0
@@ -75,7 +82,8 @@ def test_a_folder_with_its_own_models_file():
         [Path(sys.executable).with_name("bvmzoo"), *words.split()], capture_output=True, text=True
     )
     assert run.returncode == 0, run.stderr
-    failed = pd.read_csv("study/summary.csv")["failed"].item()
+    failed = convergence(toy_models.fragile, 10, reps=9, workers=1)["failed"].item()
+    assert pd.read_csv("study/summary.csv")["failed"].item() == failed
     assert run.stderr.startswith(f"{failed} of 9 replications failed")
 
 
@@ -85,7 +93,10 @@ def test_a_cox_study_counts_the_data_sets_that_have_no_event():
     summary = pd.read_csv("study/summary.csv", index_col="n")
     assert summary["reps"].to_dict() == {1: 8, 200: 8}
     assert summary.loc[200, "failed"] == 0
-    assert summary.loc[200, "length_ratio"] == pytest.approx(1, abs=0.1)
+    expected = coverage("cox", 200, reps=8, workers=1)
+    for name in ("length_ratio", "bias", "tv"):
+        assert summary.loc[200, name] == pytest.approx(expected[name].item())
+    assert summary.loc[200, "length_ratio"] == pytest.approx(1, abs=4 * summary.loc[200, "length_ratio_se"])
     assert summary.loc[1, "failed"] == len(pd.read_csv("study/problems.csv").dropna(subset="failure")) > 0
 
 

@@ -99,14 +99,20 @@ def test_the_joint_check_sees_a_wrong_correlation(pairs):
     # The difference of the two has variance 0.2 in place of 1. The densities cross at ±crossing.
     crossing = np.sqrt(np.log(5) / 4)
     expected = 2 * (stats.norm.cdf(crossing * np.sqrt(5)) - stats.norm.cdf(crossing))
-    for fit in (
-        tree(pairs @ np.linalg.cholesky(covariance).T),
-        exact_normal([0, 0], [1, 1], labels=["a", "b"], covariance=covariance),
+    # From draws, the estimate is the share of 4,000 that lie between the crossings, less a constant.
+    share = 2 * stats.norm.cdf(crossing * np.sqrt(5)) - 1
+    for fit, tv_tolerance, sd_tolerance in (
+        (
+            tree(pairs @ np.linalg.cholesky(covariance).T),
+            4 * np.sqrt(share * (1 - share) / 4000),
+            4 / np.sqrt(8000),
+        ),
+        (exact_normal([0, 0], [1, 1], labels=["a", "b"], covariance=covariance), 1e-4, 1e-4),
     ):
         result = compare(fit, gaussian)
         assert [*result.verdict.values, result.joint_verdict] == ["close", "close", "far"]
-        assert result.joint_tv == pytest.approx(expected, abs=0.03)
-        assert result.joint_sd_ratio_min == pytest.approx(np.sqrt(0.2), rel=4 / np.sqrt(8000))
+        assert result.joint_tv == pytest.approx(expected, abs=tv_tolerance)
+        assert result.joint_sd_ratio_min == pytest.approx(np.sqrt(0.2), rel=sd_tolerance)
 
 
 def test_mistakes_are_named(draws, pairs):

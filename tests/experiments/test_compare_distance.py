@@ -32,12 +32,13 @@ def quadrature(density):
 
 @pytest.mark.parametrize("name", DENSITIES)
 @pytest.mark.parametrize(("rho", "length"), [(0, 2500), (0.8, 10_000)])
-def test_tv_from_draws_is_within_003(name, rho, length):
+def test_tv_from_draws_is_within_four_errors(name, rho, length):
     # The share of draws in a set has an error of at most 0.5/√ESS: 0.005 and 0.0075 here.
+    error = 0.5 / np.sqrt(4 * length * (1 - rho) / (1 + rho))
     uniforms = stats.norm.cdf(normal_chains(np.random.default_rng(1), (4, length), rho))
     cdf = np.cumsum(DENSITIES[name])
     result = compare(tree(np.interp(uniforms, cdf / cdf[-1], X)), STANDARD)
-    assert result.tv == pytest.approx(quadrature(DENSITIES[name]), abs=0.03)
+    assert result.tv == pytest.approx(quadrature(DENSITIES[name]), abs=4 * error)
     assert (result.verdict == "multimodal") == name.startswith("bimodal")
 
 
@@ -76,13 +77,22 @@ def test_a_circular_theta_has_one_mode_across_the_cut(turns):
     draws = 0.49 + 0.02 * normal_chains(np.random.default_rng(4))
     gaussian = Gaussian.of(-0.49 + turns, 0.02**2, period=1.0)
     expected = 2 * stats.norm.cdf(0.5) - 1
-    for fit in (tree((draws + 0.5) % 1 - 0.5), exact_normal(0.49, 0.02, period=1.0)):
+    share_error = np.sqrt(stats.norm.cdf(0.5) * stats.norm.sf(0.5) / 4000)
+    for fit, tv_tolerance, bias_tolerance in (
+        (tree((draws + 0.5) % 1 - 0.5), 4 * share_error, 4 / np.sqrt(4000)),
+        (exact_normal(0.49, 0.02, period=1.0), 1e-4, 1e-9),
+    ):
         result = compare(fit, gaussian)
-        assert result.tv == pytest.approx(expected, abs=0.03)
-        assert result.bias == pytest.approx(-1, abs=4 / np.sqrt(4000))
+        assert result.tv == pytest.approx(expected, abs=tv_tolerance)
+        assert result.bias == pytest.approx(-1, abs=bias_tolerance)
         assert result.verdict == "far"
 
 
-def test_a_wide_gaussian_is_wrapped_around_the_circle():
-    draws = 0.4 * normal_chains(np.random.default_rng(5)) % 1
-    assert compare(tree(draws), Gaussian.of(0, 0.4**2, period=1.0)).tv < 0.03
+@pytest.mark.parametrize("sd", [0.4, 0.25])
+def test_a_wide_gaussian_is_wrapped_around_the_circle(sd):
+    angle, turns = np.linspace(0, 1, 2001), np.arange(-5, 6)[:, None]
+    drawn, gaussian = (stats.norm.pdf(angle + turns, 0, each).sum(axis=0) for each in (0.4, sd))
+    draws = 0.4 * normal_chains(np.random.default_rng(5), (4, 2500)) % 1
+    result = compare(tree(draws), Gaussian.of(0, sd**2, period=1.0))
+    expected = np.trapezoid(np.abs(drawn - gaussian), angle) / 2
+    assert result.tv == pytest.approx(expected, abs=4 * 0.5 / np.sqrt(draws.size))

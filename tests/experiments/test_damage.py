@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import STORED, run_python
+from support import STORED, assert_probability, fit, run_python
 from toy_models import location
 
 import bvmzoo.priors
 from bvmzoo.experiments import coverage, load
+from bvmzoo.models import density
 
 HERE = {"workers": 1, "progressbar": False}
 # It runs a kernel whose helper lies in another file, both directly and inside a compiled graph.
@@ -111,8 +112,9 @@ def test_a_fit_needs_neither_a_writable_home_nor_a_writable_package(tmp_path):
     from bvmzoo.experiments import sample
     data = density.data(np.random.default_rng(0).random(1000))
     theta = sample(density.model(data), seed=1, progressbar=False)["posterior"]["theta"]
-    print(theta.mean().item(), data["x"].mean().item())
+    print(theta.median().item())
     """
     home = {"HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": str(tmp_path / "home"), "PYTENSOR_FLAGS": ""}
-    posterior, mean = map(float, run_python(script, cwd=tmp_path, PYTHONPATH=str(tmp_path), **home).split())
-    assert posterior == pytest.approx(mean, abs=0.003)  # A third of the posterior's sd.
+    median = float(run_python(script, cwd=tmp_path, PYTHONPATH=str(tmp_path), **home))
+    here = fit(density.model(density.data(np.random.default_rng(0).random(1000))))
+    assert_probability(here["posterior"]["theta"].values < median, 0.5)

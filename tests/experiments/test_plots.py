@@ -40,9 +40,13 @@ def test_fits_of_different_shapes_keep_their_densities_and_intervals():
     render(figure)
     assert texts(figure.legends[0]) == ["efficient Gaussian (plug-in)", *AWKWARD, "exact posterior", "θ₀"]
     first, second, exact, truth, *bars = figure.axes[0].lines
-    for line, law in ((first, stats.norm()), (second, stats.norm(1, 2)), (exact, stats.norm(0.5))):
+    np.testing.assert_allclose(exact.get_ydata(), stats.norm.pdf(exact.get_xdata(), 0.5), rtol=1e-6)
+    for line, draws in zip((first, second), chains, strict=True):
         x, density = line.get_data()
-        assert np.trapezoid(np.abs(density - law.pdf(x)), x) / 2 < 0.05
+        # ArviZ's estimate has Scott's bandwidth, and is reflected at both ends. It bins the draws first.
+        kde = stats.gaussian_kde(draws.ravel(), bw_method=1.06 * draws.size**-0.2)
+        expected = kde(x) + kde(2 * draws.min() - x) + kde(2 * draws.max() - x)
+        np.testing.assert_allclose(density, expected, atol=0.01 * expected.max())
     assert truth.get_xdata()[0] == 0.25
     for bar, draws in zip(bars[1:3], chains, strict=True):
         np.testing.assert_allclose(bar.get_xdata(), np.quantile(draws, [0.025, 0.975]))
@@ -67,7 +71,8 @@ def test_stuck_chains_and_a_missing_gaussian_are_drawn(plot):
 def test_a_circular_theta_is_drawn_in_one_piece():
     draws = (0.99 + 0.02 * normal_chains(np.random.default_rng(0))) % 1 - 0.5
     figure = plot_bvm(tree(draws), Gaussian.of(0.49, 0.02**2, period=1.0), truth=-0.49).get_viz("figure")
-    assert np.ptp(figure.axes[0].get_xlim()) < 0.2
+    # The panel spans four of the Gaussian's standard deviations each way, with margins of 4%.
+    np.testing.assert_allclose(figure.axes[0].get_xlim(), 0.49 + 4 * 0.02 * 1.08 * np.array([-1, 1]))
 
 
 def test_the_quantile_view_shows_bias_as_height_and_spread_as_slope():

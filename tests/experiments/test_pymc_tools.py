@@ -63,11 +63,18 @@ def test_a_users_model_from_pymc_dims():
     np.testing.assert_allclose(idata["posterior"]["twice"], 2 * idata["posterior"]["theta"])
 
 
+# What is checked holds in every single draw, so a divergence does not matter.
+@pytest.mark.filterwarnings("ignore::bvmzoo.experiments.SamplingWarning")
 def test_parameters_that_pm_do_fixes_reach_the_outputs():
     idata = fit(pm.do(cox.model(VETERANS), {"theta": np.array([0, -0.03]), "level": 2.0}))
     np.testing.assert_allclose(cox.hazard_ratios(idata)["hazard_ratio"], np.exp([0, -0.03]))
-    ordinary = cox.predict(fit(cox.model(VETERANS)), times=100)
-    assert ordinary["lower"] < cox.predict(idata, times=100)["mean"] < ordinary["upper"]
+    # In every draw, 10 more points of karno multiply the cumulative hazard by exp(−0.3).
+    rows = {"trt": [1, 2], "karno": [50, 60]}
+    cumulative = -np.log(cox.predict(idata, rows, 100)["upper"].values.ravel())
+    assert cumulative[1] / cumulative[0] == pytest.approx(np.exp(-0.3), rel=1e-4)
+    idata["constant_data"]["level"] = idata["constant_data"]["level"] + np.log(2)
+    doubled = -np.log(cox.predict(idata, rows, 100)["upper"].values.ravel())
+    np.testing.assert_allclose(doubled, 2 * cumulative, rtol=1e-4)
 
 
 def test_find_map_works_with_a_fixed_scale():
@@ -77,6 +84,14 @@ def test_find_map_works_with_a_fixed_scale():
     assert within(
         found["posterior"]["theta"].squeeze(), gaussian.mean.values, errors=0.5, error=gaussian.sd.values
     )
+
+
+def test_find_map_gives_the_mean_of_a_gaussian_posterior():
+    data, prior = white_noise.simulate(white_noise.truth(), 1000, seed=1), white_noise.paper_prior(1)
+    options = {"jitter": True, "return_inferencedata": True, "compile_kwargs": {"mode": INTERPRETED}}
+    found = pm.find_MAP(model=white_noise.model(data, prior), progressbar=False, random_seed=1, **options)
+    exact = white_noise.exact_posterior(data, prior)
+    assert found["posterior"]["theta"].item() == pytest.approx(exact.mean.item(), abs=0.01 * exact.sd.item())
 
 
 def test_a_gaussian_of_a_vector_needs_no_labels():
@@ -90,7 +105,7 @@ def test_a_gaussian_of_a_vector_needs_no_labels():
 def test_rates_of_white_noise_with_the_default_prior():
     result = rates(white_noise, [10**4, 10**6], reps=5, workers=1, progressbar=False)
     assert not result["failed"].any()
-    assert result["exponent"].item() == pytest.approx(1 / 3, abs=0.02)
+    assert result["exponent"].item() == pytest.approx(1 / 3, abs=4 * result["exponent_se"].item())
 
 
 @pytest.mark.parametrize("prior", [None, Mixture([white_noise.paper_prior(alpha) for alpha in (0.9, 1.1)])])

@@ -3,6 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import arviz as az
 import numpy as np
 import pymc as pm
 import pytest
@@ -10,18 +11,26 @@ import xarray as xr
 from support import assert_matches, assert_probability, fit
 
 from bvmzoo.experiments import SamplingWarning, sample
-from bvmzoo.experiments.sampling import program, sample_plan
-from bvmzoo.models import ExactPosterior, cox, symmetry
+from bvmzoo.experiments.sampling import callbacks, program, sample_plan
+from bvmzoo.models import ExactPosterior, cox, partially_linear, symmetry
 
 
-def trial(theta, n=400, **options):
-    return cox.simulate(cox.truth(theta=theta), n, seed=1).assign_coords(options)
+def trial(theta, n=400):
+    return cox.simulate(cox.truth(theta=theta), n, seed=1)
 
 
 def two_modes():
     rng = np.random.default_rng(3)
     t = rng.random(200)
     return symmetry.data(t, np.cos(4 * np.pi * (t - 0.1)) + rng.normal(0, 0.5, 200))
+
+
+def fitted_peak(idata):
+    """The posterior mean of the curve at 0.1, and its Monte Carlo error if it mixes as slowly as θ does."""
+    found = symmetry.predict(idata, 0.1, ci_prob=0.95)
+    sd = (found["upper"] - found["lower"]).item() / (2 * 1.96)
+    ess = min(az.ess(idata, var_names="theta")["theta"].item(), idata["posterior"]["theta"].size)
+    return found["mean"].item(), sd / np.sqrt(ess)
 
 
 def test_the_seed_fixes_the_draws_and_is_recorded():
@@ -35,13 +44,17 @@ def test_the_seed_fixes_the_draws_and_is_recorded():
 
 
 def test_a_second_fit_compiles_nothing_and_has_its_own_labels_and_mode(monkeypatch):
-    fit(cox.model(trial([0.5, 0.2], covariate=["a", "b"])))
+    def regression(theta, n, labels):
+        data = partially_linear.simulate(partially_linear.truth(theta=theta), n, seed=1)
+        return data.assign_coords(covariate=labels)
+
+    fit(partially_linear.model(regression([0.5, 0.2], 400, ["a", "b"])))
     monkeypatch.setattr(program, "Program", None)
-    data = trial([-2, 0, 1], n=30_000, covariate=["x", "y", "z"])
-    idata, gaussian = fit(cox.model(data)), cox.efficient_gaussian(data)
-    theta = idata["posterior"]["theta"]
-    assert theta["covariate"].values.tolist() == ["x", "y", "z"]
-    assert (np.abs(theta - gaussian.mean) < 6 * gaussian.sd).all()
+    monkeypatch.setattr(callbacks, "compile_callback", None)
+    data = regression([-2, 0, 1], 30_000, ["x", "y", "z"])
+    idata = fit(partially_linear.model(data))
+    assert idata["posterior"]["covariate"].values.tolist() == ["x", "y", "z"]
+    assert_matches(idata, partially_linear.exact_posterior(data))
 
 
 def test_threads_do_not_mix_their_plans():
@@ -108,7 +121,8 @@ def test_plain_pm_sample_weighs_two_modes(sampler):
     )
     assert exact.sd > 0.05
     assert_matches(idata, exact)
-    assert symmetry.predict(idata, 0.1)["mean"].item() == pytest.approx(1, abs=0.2)
+    (theirs, their_error), (ours, our_error) = map(fitted_peak, (idata, fit(symmetry.model(data))))
+    assert theirs == pytest.approx(ours, abs=4 * np.hypot(their_error, our_error))
 
 
 @pytest.mark.parametrize("sampler", ["nutpie", "pymc"])

@@ -87,7 +87,8 @@ def test_phase_marks_the_proved_region_for_the_papers_prior_only():
     untied = phase(location, 100, prior=lambda alpha: location.paper_prior(alpha, tied=False), **grid)
     assert tied.proved.sel(n=100).values.tolist() == [[False, False], [True, True], [False, True]]
     assert not untied.proved.any()
-    assert (untied.tv > tied.tv).all()
+    for result, precision in ((tied, tied.alpha), (untied, 100 * untied.alpha)):
+        np.testing.assert_allclose(result.sd_ratio / np.sqrt(100 / (100 + precision)), 1, rtol=1e-4)
     dots = experiments.plot_phase(tied).axes[0].collections[-1]
     for (beta, alpha), tv in zip(dots.get_offsets(), dots.get_array(), strict=True):
         assert tv == tied.tv.sel(alpha=alpha, beta=beta).item()

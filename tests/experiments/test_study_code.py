@@ -149,6 +149,51 @@ def test_dask_workers_run_the_edited_code_that_they_cannot_import(client, folder
     assert_workers_follow_edits(folder, client=client)
 
 
+def test_a_worker_reports_a_syntax_error_in_a_helper_that_it_cannot_find(client, folder):
+    project = Project(folder, "import inside a function")
+    result = coverage(project.write("1 +"), 10, reps=1, client=client, progressbar=False)
+    assert result["cause"].item() == f"SyntaxError: invalid syntax ({project.helper}.py, line 1)"
+
+
+def test_only_a_missing_dask_is_answered_with_the_extra(folder, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(ValueError, match="needs the extra"):
+        coverage(location, 10, client=object(), progressbar=False)
+    monkeypatch.delitem(sys.modules, "distributed")
+    (folder / "distributed.py").write_text("import its_lost_dependency")
+    with pytest.raises(ModuleNotFoundError, match="its_lost_dependency"):
+        coverage(location, 10, client=object(), progressbar=False)
+
+
+def test_workers_rebuild_a_process_that_a_notebook_defines(tmp_path):
+    text = """
+import dataclasses, toy_models
+from bvmzoo import priors
+
+@dataclasses.dataclass(frozen=True)
+class Flat(priors.Process):
+    scale: float
+    n_terms: int = 1
+    def sd(self, size): return [SD] * size
+    def design(self, t, size): return [[1.0] * size for _ in t]
+
+class Model(toy_models.Location):
+    def moments(self, data, prior):
+        return super().moments(data, priors.from_dict(prior.to_dict()).sd(1)[0] ** -2)
+"""
+
+    def study(sd, **options):
+        cell = {"__name__": "__main__"}
+        exec(text.replace("SD", str(sd)), cell)
+        return coverage(cell["Model"](), 12, prior=cell["Flat"](1), workers=2, progressbar=False, **options)
+
+    study(0.5, reps=2, out=tmp_path)
+    assert study(0.5, reps=3, out=tmp_path)["sd_ratio"].item() == pytest.approx(np.sqrt(12 / 16), rel=1e-3)
+    assert study(0.25, reps=3)["sd_ratio"].item() == pytest.approx(np.sqrt(12 / 28), rel=1e-3)
+    with pytest.raises(ValueError, match="the prior changed"):
+        study(0.25, reps=4, out=tmp_path)
+
+
 def test_workers_see_a_variable_that_was_set_in_a_helper(folder):
     project = Project(folder, "imported module")
     project.text = project.text.replace(".shift()", ".level")

@@ -140,6 +140,8 @@ def test_lemma_2(process):
 def test_lemma_2_needs_the_half():
     exact = -np.log(stats.norm.sf(9.9) - stats.norm.sf(10.1))
     found = concentration(SeriesProcess(1, n_terms=1), [10], [0.1, 0.05])
+    assert_allclose(found.phi_a, (10 - found.eps) ** 2, rtol=1e-9)
+    assert_allclose(found.phi_b, -np.log(2 * stats.norm.cdf(found.eps) - 1), rtol=1e-7)
     assert found.phi[0] < exact < found.phi[1]
     assert found.phi_a[0] + found.phi_b[0] > exact
 
@@ -155,11 +157,21 @@ def test_lemma_4(process):
             assert (moved < base + rho**2 - 2 * (abs(wave(0)) + eps) * abs(rho)).all()
 
 
+@pytest.mark.parametrize("rho", [-10, -1, 0.2, 10])
+def test_lemma_4_is_attained_by_a_constant(rho):
+    """The nearest h to the constant ρ is the constant that is ε nearer to 0, and ‖h‖²_H is its square."""
+    eps = np.array([0.1, 0.4])
+    found = approximation(RLProcess.brownian(), lambda t: rho, eps)
+    assert_allclose(found, np.maximum(abs(rho) - eps, 0) ** 2, rtol=1e-7)
+
+
 @pytest.mark.parametrize("scale", [0.01, 0.3, 3])
 def test_lemma_5(scale):
     t = (np.arange(200) + 0.5) / 200
     v = RLProcess(0.5).draw(t, 500, seed=1)
     w = v + RLProcess(0.5, scale).draw(t, 500, seed=2)
+    variance = scale**2 * (t[-1] + 1 + t[-1] ** 2)  # Of B(t) + Z₀ + Z₁t.
+    assert np.mean((w - v)[:, -1] ** 2) == pytest.approx(variance, rel=4 * np.sqrt(2 / 500))
     p, q, sup = special.softmax(v, axis=1), special.softmax(w, axis=1), np.abs(v - w).max(axis=1)
     assert (np.linalg.norm(np.sqrt(p) - np.sqrt(q), axis=1) <= sup * np.exp(sup / 2)).all()
     # The log ratio is at most 2 sup, which gives the lemma's unnamed constant the value 4.

@@ -37,7 +37,11 @@ def test_a_truncated_prior_follows_n():
     found = upper_rate(process, f0, [1000, 10**6])
     for n, terms in [(1000, 10), (10**6, 100)]:
         assert found.sel(n=n) == upper_rate(SeriesProcess(1, "cosine", terms), f0, n)
-        assert found.sel(n=n) > np.linalg.norm(f0[terms:])
+        eps = found.sel(n=n).item()
+        phi = concentration(
+            SeriesProcess(1, "cosine", terms), f0[:terms], eps, rest=np.sum(f0[terms:] ** 2)
+        ).phi
+        assert float(phi) == pytest.approx(n * eps**2, rel=1e-6)
 
 
 def test_closed_form_for_series():
