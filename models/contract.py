@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     import pymc as pm
     import xarray as xr
 
-    from bvmzoo.models._core.plan import Plan
+    from bvmzoo.models._graph.plan import Plan
     from bvmzoo.models.lan import Local
     from bvmzoo.models.records import ExactPosterior, Gaussian
     from bvmzoo.priors import Prior

@@ -1,17 +1,20 @@
 """What a sampler may know about a PyMC model that was built from a `Plan`."""
 
-import json
-
 import pymc as pm
 from pymc.logprob.basic import conditional_logp
 from pytensor.tensor import TensorVariable
 
-from bvmzoo.models._graph.observed import Observed, rows_alone
+from bvmzoo.models._graph.observed import rows_alone
 from bvmzoo.models._graph.precision import double as double_precision
 from bvmzoo.models._graph.reduction import current, digest
 from bvmzoo.models._graph.whitened import Whitened
+from bvmzoo.models._results.description import COORDINATE, Description
 
 __all__ = ["changed_data", "double_precision", "is_whitened", "row_log_likelihoods", "whitened_shapes"]
+
+
+def _digests(model: pm.Model) -> dict[str, str]:
+    return Description.from_json(model.coords[COORDINATE][0]).digests if COORDINATE in model.coords else {}
 
 
 def is_whitened(model: pm.Model) -> bool:
@@ -20,7 +23,7 @@ def is_whitened(model: pm.Model) -> bool:
         isinstance(rv.owner.op, Whitened) and model.rvs_to_transforms[rv] is rv.owner.op.transform
         for rv in model.free_RVs
     )
-    observed = all(isinstance(rv.owner.op, Observed) for rv in model.observed_RVs)
+    observed = all(f"{rv.name}_data" in _digests(model) for rv in model.observed_RVs)
     has_initial_values = any(value is not None for value in model.rvs_to_initial_values.values())
     return free and observed and not model.potentials and not has_initial_values
 
@@ -46,9 +49,7 @@ def row_log_likelihoods(
 
 def changed_data(model: pm.Model) -> list[str]:
     """The names of the data that differ from those that the model was built for."""
-    if "recipe" not in model.coords:
-        return []
-    digests = json.loads(model.coords["recipe"][0])["digests"]
+    digests = _digests(model)
     held = {name: model.named_vars.get(name) for name in digests}
     for rv in model.observed_RVs:
         if f"{rv.name}_data" in digests:

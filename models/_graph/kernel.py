@@ -1,15 +1,21 @@
 """Numba kernels as PyTensor Ops."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from numba.core.dispatcher import Dispatcher
 from pytensor.gradient import grad_not_implemented
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 
-from bvmzoo.models._graph import machine_code
+from bvmzoo.models._graph import machine_code, trees
+from bvmzoo.models.aliases import Tensor
+
+
+def fused(kernel: Dispatcher, parameters: Sequence[Tensor], data: object) -> Tensor | None:
+    """The kernel's log-likelihood, given its parameters and a record of its data. None if there are no data."""
+    return None if data is None else Fused(kernel, len(parameters))(*parameters, *trees.leaves(data))
 
 
 class Fused(Op):
@@ -22,13 +28,13 @@ class Fused(Op):
     __props__ = ("kernel", "n_parameters")
     default_output = 0
 
-    def __init__(self, kernel: Any, n_parameters: int) -> None:
+    def __init__(self, kernel: Dispatcher, n_parameters: int) -> None:
         self.kernel, self.n_parameters = kernel, n_parameters
 
     def __str__(self) -> str:
         return f"Fused{{{self.kernel.__name__}}}"
 
-    def make_node(self, *inputs: Any) -> Apply:
+    def make_node(self, *inputs: Tensor) -> Apply:
         tensors = [pt.as_tensor(value) for value in inputs]
         gradients = [pt.tensor(dtype="float64", shape=x.type.shape) for x in tensors[: self.n_parameters]]
         return Apply(self, tensors, [pt.dscalar(), *gradients])
@@ -37,10 +43,12 @@ class Fused(Op):
         for storage, value in zip(outputs, self.kernel(*inputs), strict=True):
             storage[0] = value
 
-    def infer_shape(self, *args: Any) -> list:
+    def infer_shape(self, *args: Sequence[tuple]) -> list:
         return [(), *args[-1][: self.n_parameters]]
 
-    def pullback(self, inputs: Sequence[Any], outputs: Sequence[Any], cotangents: Sequence[Any]) -> list:
+    def pullback(
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], cotangents: Sequence[Tensor]
+    ) -> list:
         if any(isinstance(cotangent.type, pt.TensorType) for cotangent in cotangents[1:]):
             raise NotImplementedError(f"{self} has no second derivatives.")
         data = [grad_not_implemented(self, i, x) for i, x in enumerate(inputs)][self.n_parameters :]
@@ -48,5 +56,5 @@ class Fused(Op):
 
 
 @register_funcify_and_cache_key(Fused)
-def _fused_for_numba(op: Fused, node: Apply, **kwargs: Any) -> tuple[Any, str]:
+def _fused_for_numba(op: Fused, node: Apply, **_: object) -> tuple[Dispatcher, str]:
     return op.kernel, machine_code.key(op.kernel.py_func)

@@ -7,11 +7,11 @@ import inspect
 import pickle
 import sys
 from collections.abc import Callable
-from typing import Any
 
 import numba
 import pytensor
 from numba.core.caching import IndexDataCacheFile
+from numba.core.dispatcher import Dispatcher
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
 
 
@@ -28,7 +28,7 @@ def source_key(module: str) -> str:
     return hashlib.sha256("".join([source, *map(source_key, sorted(imported))]).encode()).hexdigest()
 
 
-def key(function: Callable[..., Any]) -> str:
+def key(function: Callable[..., object]) -> str:
     """The name under which a function's machine code is kept.
 
     Numba's own key sees only the function's file, though the code holds helpers and constants from others.
@@ -36,7 +36,7 @@ def key(function: Callable[..., Any]) -> str:
     return hashlib.sha256(f"{function.__qualname__} {source_key(function.__module__)}".encode()).hexdigest()
 
 
-def jit(function: Callable[..., Any]) -> Any:
+def jit(function: Callable) -> Dispatcher:
     """Compile a kernel, and keep it in PyTensor's cache.
 
     Sums may be reordered, which vectorises them. Infinities and NaNs keep their meaning.
@@ -51,9 +51,9 @@ def jit(function: Callable[..., Any]) -> Any:
     )
 
 
-def _tolerant(method: Callable[..., Any], nothing: Callable[[], Any]) -> Callable[..., Any]:
+def _tolerant(method: Callable[..., object], nothing: Callable[[], object]) -> Callable[..., object]:
     @functools.wraps(method)
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: object) -> object:
         try:
             return method(*arguments)
         except (OSError, EOFError, pickle.UnpicklingError):

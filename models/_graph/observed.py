@@ -1,8 +1,8 @@
 """Observed variables that keep a log density per row, and send only its sum through a fast path."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, cast
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pymc as pm
@@ -10,69 +10,72 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
 from pymc.logprob.abstract import _logprob
 from pytensor.gradient import disconnected_type
-from pytensor.graph import Apply, Op, node_rewriter
+from pytensor.graph import Apply, FunctionGraph, Op, Type, node_rewriter
 from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_canonicalize, register_specialize
 
-from bvmzoo.models._graph import precision
-from bvmzoo.models._graph.reduction import same_length
+from bvmzoo.models._graph import precision, trees
+from bvmzoo.models.aliases import Array, Tensor
 
 
-class Observed(SymbolicRandomVariable):
-    """A likelihood. A subclass states its law three ways, over the same parameters."""
+class Law(Protocol):
+    """The law of an observed variable, as a NamedTuple of its parameters. It is stated three ways."""
 
-    default_output = 1
+    def draw(self, rng: Tensor) -> tuple[Tensor, Tensor]:
+        """The next random state, and one draw for each row."""
 
-    @classmethod
-    def draw(cls, rng: Any, *parameters: Any) -> tuple[Any, Any]:
-        """The next random state and one draw per row."""
-        raise NotImplementedError
-
-    @classmethod
-    def rows(cls, value: Any, *parameters: Any) -> Any:
+    def rows(self, value: Tensor) -> Tensor:
         """The log density of each row."""
-        raise NotImplementedError
 
-    @staticmethod
-    def total(value: Any, *parameters: Any) -> Any:
+    def total(self, value: Tensor) -> Tensor | None:
         """The sum of `rows` from reduced data, or None if the data cannot be reduced."""
-        raise NotImplementedError
-
-    @classmethod
-    def observe(cls, name: str, value: Any, *parameters: Any, dims: str) -> None:
-        """Add the observed variable to the current model."""
-        inputs = [pt.random.shared_rng(seed=None), *map(pt.as_tensor, parameters)]
-        rv = _build(cast(Any, cls), tuple(variable.type for variable in inputs))(*inputs)
-        pm.modelcontext(None).register_rv(rv, name, observed=value, dims=(dims,))
 
 
-class NormalRows(Observed):
-    """y ~ N(mean, (noise × sd)²). The parameters are the scalar noise, each row's sd, and those of `mean`."""
-
-    mean: Callable[..., Any]
-
-    @classmethod
-    def draw(cls, rng: Any, *parameters: Any) -> tuple[Any, Any]:
-        noise, sd, *rest = parameters
-        return pt.random.normal(cls.mean(*rest), noise * sd, rng=rng, return_next_rng=True)
-
-    @classmethod
-    def rows(cls, value: Any, *parameters: Any) -> Any:
-        noise, sd, *rest = parameters
-        return (
-            -0.5 * (((value - cls.mean(*rest)) / (noise * sd)) ** 2 + np.log(2 * np.pi))
-            - pt.log(noise)
-            - pt.log(sd)
-        )
+def observe(name: str, value: Tensor, law: Law, *, dim: str) -> None:
+    """Add an observed variable to the current model."""
+    leaves = [
+        pt.as_tensor(np.float64(leaf) if isinstance(leaf, float) else leaf) for leaf in trees.leaves(law)
+    ]
+    inputs = [pt.random.shared_rng(seed=None), *leaves]
+    op = _build(trees.skeleton(law), tuple(variable.type for variable in inputs))
+    pm.modelcontext(None).register_rv(op(*inputs), name, observed=value, dims=(dim,))
 
 
-def normal_facts(y: np.ndarray, sd: np.ndarray, *columns: np.ndarray) -> tuple[int, float]:
-    """For a reducer of `NormalRows`: the number of rows, and the log density's constant."""
-    same_length(y, sd, *columns)
-    return len(y), -0.5 * len(y) * np.log(2 * np.pi) - np.log(sd).sum()
+class Mean(Protocol):
+    """The mean of each row under `NormalLaw`, as a NamedTuple of its parameters."""
+
+    def at_rows(self) -> Tensor: ...
+
+    def log_likelihood(self, value: Tensor, noise: Tensor, sd: Tensor) -> Tensor | None:
+        """`Law.total`."""
 
 
-def draw_from_cells(rng: Any, masses: Any, ends: Any, widths: Any, n: Any) -> tuple[Any, Any]:
+class NormalLaw(NamedTuple):
+    """y ~ N(mean, (noise × sd)²), with one noise for all rows and a known sd for each."""
+
+    mean: Mean
+    noise: Array = 1.0
+    sd: Array = 1.0
+
+    def draw(self, rng: Tensor) -> tuple[Tensor, Tensor]:
+        return pt.random.normal(self.mean.at_rows(), self.noise * self.sd, rng=rng, return_next_rng=True)
+
+    def rows(self, value: Tensor) -> Tensor:
+        standardised = (value - self.mean.at_rows()) / (self.noise * self.sd)
+        return -0.5 * (standardised**2 + np.log(2 * np.pi)) - pt.log(self.noise) - pt.log(self.sd)
+
+    def total(self, value: Tensor) -> Tensor | None:
+        return self.mean.log_likelihood(value, self.noise, self.sd)
+
+
+def normal_constant(sd: np.ndarray) -> float:
+    """The part of `NormalLaw`'s log-likelihood that no parameter changes."""
+    return -0.5 * len(sd) * np.log(2 * np.pi) - np.log(sd).sum()
+
+
+def draw_from_cells(
+    rng: Tensor, masses: Tensor, *, ends: Tensor, widths: Tensor, n: Tensor
+) -> tuple[Tensor, Tensor]:
     """The next random state, and n draws from a law that is uniform on each of some cells."""
     below = masses.cumsum()
     next_rng, target = pt.random.uniform(0, below[-1], size=(n,), rng=rng, return_next_rng=True)
@@ -80,24 +83,44 @@ def draw_from_cells(rng: Any, masses: Any, ends: Any, widths: Any, n: Any) -> tu
     return next_rng, ends[cell] - widths[cell] * (below[cell] - target) / masses[cell]
 
 
+class _Observed(SymbolicRandomVariable):
+    """A `Law` as a random variable. Its inputs are the random state and the law's leaves."""
+
+    default_output = 1
+    skeleton: Hashable = None
+
+    # Two laws can draw alike and still sum their rows differently.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Observed) and self.skeleton == other.skeleton and super().__eq__(other)
+
+    def __hash__(self) -> int:
+        return super().__hash__()
+
+
 @functools.cache
-def _build(law: type[Observed], types: tuple[Any, ...]) -> Observed:
-    inputs = [kind() for kind in types]
-    op = law(inputs=inputs, outputs=list(law.draw(*inputs)), ndim_supp=0, name=law.__name__)
-    op._print_name = (law.__name__, rf"\operatorname{{{law.__name__}}}")
+def _build(skeleton: Hashable, types: tuple[Type, ...]) -> _Observed:
+    rng, *parameters = inputs = [kind() for kind in types]
+    law = trees.filled(skeleton, parameters)
+    name = type(law).__name__.removesuffix("Law")
+    op = _Observed(inputs=inputs, outputs=list(law.draw(rng)), ndim_supp=0, name=name)
+    op.skeleton = skeleton
+    op._print_name = (name, rf"\operatorname{{{name}}}")
     return op
 
 
-@_logprob.register(Observed)
+@_logprob.register(_Observed)
 @precision.double()
-def _observed_logp(op: Observed, values: Sequence[Any], rng: Any, *parameters: Any, **kwargs: Any) -> Any:
-    rows = op.rows(*values, *parameters)
-    total = op.total(*values, *parameters) if rows.ndim == 1 else None
+def _observed_logp(
+    op: _Observed, values: Sequence[Tensor], rng: Tensor, *leaves: Tensor, **_: object
+) -> Tensor:
+    law = trees.filled(op.skeleton, leaves)
+    rows = law.rows(*values)
+    total = law.total(*values) if rows.ndim == 1 else None
     return rows if total is None else _RowsAndTotal()(rows, total)
 
 
-@_support_point.register(Observed)
-def _observed_support_point(op: Observed, rv: Any, *inputs: Any) -> Any:
+@_support_point.register(_Observed)
+def _observed_support_point(op: _Observed, rv: Tensor, *inputs: Tensor) -> Tensor:
     return pt.ones_like(rv)
 
 
@@ -106,30 +129,30 @@ class _RowsAndTotal(Op):
 
     __props__ = ()
 
-    def make_node(self, rows: Any, total: Any) -> Apply:
+    def make_node(self, rows: Tensor, total: Tensor) -> Apply:
         return Apply(self, [rows, total], [rows.type()])
 
-    def perform(self, node: Apply, inputs: Sequence[Any], outputs: Sequence[list]) -> None:
+    def perform(self, node: Apply, inputs: Sequence[np.ndarray], outputs: Sequence[list]) -> None:
         outputs[0][0] = inputs[0].copy()
 
-    def infer_shape(self, *args: Any) -> list:
+    def infer_shape(self, *args: Sequence[tuple]) -> list:
         return [args[-1][0]]
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[True], [False]]
 
-    def pullback(self, inputs: Sequence[Any], outputs: Sequence[Any], cotangents: Sequence[Any]) -> list:
+    def pullback(self, inputs: list[Tensor], outputs: list[Tensor], cotangents: list[Tensor]) -> list:
         return [cotangents[0], disconnected_type()]
 
 
-def rows_alone(logp: Any) -> Any:
+def rows_alone(logp: Tensor) -> Tensor:
     """An observed variable's log density per row, without the expression for its sum."""
     return logp.owner.inputs[0] if isinstance(logp.owner.op, _RowsAndTotal) else logp
 
 
 @register_canonicalize
 @node_rewriter([Sum])
-def _sum_to_total(fgraph: Any, node: Apply) -> list | None:
+def _sum_to_total(fgraph: FunctionGraph, node: Apply) -> list | None:
     source = node.inputs[0].owner
     if source is not None and isinstance(source.op, _RowsAndTotal) and node.outputs[0].ndim == 0:
         return [source.inputs[1]]
@@ -138,5 +161,5 @@ def _sum_to_total(fgraph: Any, node: Apply) -> list | None:
 
 @register_specialize
 @node_rewriter([_RowsAndTotal])
-def _keep_rows(fgraph: Any, node: Apply) -> list:
+def _keep_rows(fgraph: FunctionGraph, node: Apply) -> list:
     return [node.inputs[0]]

@@ -11,6 +11,8 @@ from pytensor.graph import Apply, Op
 from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
+from bvmzoo.models.aliases import Tensor
+
 
 def pack(arrays: Sequence[np.ndarray]) -> np.ndarray:
     """One float vector: all the shapes, and then the bytes of each float64 or int64 array."""
@@ -18,12 +20,14 @@ def pack(arrays: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate([shapes, *(np.ravel(array).view(float) for array in arrays)])
 
 
-def unpack(container: Any, like: Sequence[np.ndarray]) -> list[Any]:
+def unpack(container: Tensor, like: Sequence[np.ndarray]) -> list[Tensor]:
     """Symbolic views of a container that holds `pack` of arrays with the ranks and types of `like`."""
-    return _Unpack(tuple((array.ndim, array.dtype.name) for array in like))(container, return_list=True)
+    return Unpack(tuple((array.ndim, array.dtype.name) for array in like))(container, return_list=True)
 
 
-class _Unpack(Op):
+class Unpack(Op):
+    """Views of the arrays in a packed container. `kinds` gives the rank and the type of each."""
+
     __props__ = ("kinds",)
 
     def __init__(self, kinds: tuple[tuple[int, str], ...]) -> None:
@@ -32,13 +36,16 @@ class _Unpack(Op):
     def __str__(self) -> str:
         return "Unpack"
 
-    def make_node(self, container: Any) -> Apply:
+    def make_node(self, container: Tensor) -> Apply:
         return Apply(
             self, [container], [pt.tensor(dtype=dtype, shape=(None,) * ndim) for ndim, dtype in self.kinds]
         )
 
+    def read(self, packed: np.ndarray) -> tuple[np.ndarray, ...]:
+        return _reader(self.kinds)(packed)
+
     def perform(self, node: Apply, inputs: Sequence[np.ndarray], outputs: Sequence[list]) -> None:
-        for storage, array in zip(outputs, _reader(self.kinds)(inputs[0]), strict=True):
+        for storage, array in zip(outputs, self.read(inputs[0]), strict=True):
             storage[0] = array
 
 
@@ -60,7 +67,7 @@ def _reader(kinds: tuple[tuple[int, str], ...]) -> Callable[[np.ndarray], tuple]
     return compile_numba_function_src("\n    ".join(lines), "read", {"np": np})
 
 
-@register_funcify_and_cache_key(_Unpack)
-def _unpack_for_numba(op: _Unpack, node: Apply, **kwargs: Any) -> tuple[Any, str]:
+@register_funcify_and_cache_key(Unpack)
+def _unpack_for_numba(op: Unpack, node: Apply, **_: object) -> tuple[Callable, str]:
     reader: Any = _reader(op.kinds)
     return numba_njit(reader), hashlib.sha256(reader.__source__.encode()).hexdigest()

@@ -4,46 +4,58 @@ import hashlib
 import threading
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import cast
 
 import numpy as np
 import pytensor
-from pytensor.graph import Constant
+from numpy.typing import ArrayLike
+from pytensor.graph import Constant, graph_inputs
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
-from bvmzoo.models._graph.packing import pack, unpack
+from bvmzoo.models._graph import trees
+from bvmzoo.models._graph.packing import Unpack, pack, unpack
+from bvmzoo.models.aliases import Tensor
 
-Reducer = Callable[..., Sequence[np.ndarray]]
-
-_recent: OrderedDict[tuple, Sequence[np.ndarray]] = OrderedDict()
+_MOST_REMEMBERED = 2
+_recent: OrderedDict[Hashable, object] = OrderedDict()
 _lock = threading.Lock()
 _live: weakref.WeakSet["_Derivation"] = weakref.WeakSet()
 
 
+class Irreducible(ValueError):
+    """The containers do not describe one data set that fits the model, as between two calls of `pm.set_data`."""
+
+
+def same_length(*arrays: np.ndarray) -> None:
+    """Refuse, in a reducer, arrays whose rows do not pair up."""
+    if len({np.shape(array)[0] for array in arrays}) > 1 or not np.shape(arrays[0])[0]:
+        raise Irreducible("The data containers have different numbers of rows.")
+
+
 def digest(array: np.ndarray) -> str:
     """A fingerprint of an array's shape and values."""
-    return f"{array.shape}{hashlib.sha256(np.ascontiguousarray(array, dtype=float)).hexdigest()[:24]}"
+    return f"{np.shape(array)}{hashlib.sha256(np.ascontiguousarray(array, dtype=float)).hexdigest()[:24]}"
 
 
-def reduced(reducer: Reducer, *arrays: np.ndarray) -> Sequence[np.ndarray]:
-    """`reducer(*arrays)`, remembered for the last two data sets, because PyMC builds a density many times."""
-    key = (reducer, *map(digest, arrays))
+def reduced[R](reducer: Callable[..., R], *arguments: object) -> R:
+    """`reducer(*arguments)`, remembered for a while, because PyMC builds a density many times."""
+    key = (reducer, trees.skeleton(arguments), *map(digest, trees.leaves(arguments)))
     with _lock:
-        results = _recent.get(key)
-    if results is None:
-        results = [np.asarray(result, order="C") for result in reducer(*arrays)]
+        result = _recent.get(key)
+    if result is None:
+        result = reducer(*arguments)
         with _lock:
-            _recent[key] = results
-            if len(_recent) > 2:
+            _recent[key] = result
+            if len(_recent) > _MOST_REMEMBERED:
                 _recent.popitem(last=False)
-    return results
+    return cast(R, result)
 
 
 class Watched(TensorSharedVariable):
     """The container behind a model's data. Setting it updates all that was derived from it."""
 
-    def set_value(self, new_value: Any, borrow: bool = False) -> None:
+    def set_value(self, new_value: ArrayLike, borrow: bool = False) -> None:
         super().set_value(new_value, borrow)
         _refresh([self])
 
@@ -55,22 +67,32 @@ def set_values(values: Mapping[Watched, np.ndarray]) -> None:
     _refresh(values)
 
 
-def current(variable: Any) -> np.ndarray | None:
+def current(variable: Tensor) -> np.ndarray | None:
     """A variable's value, or None if it can change without notice."""
     if isinstance(variable, Watched):
         return variable.get_value(borrow=True)
-    return variable.data if isinstance(variable, Constant) else None
+    if isinstance(variable, Constant):
+        return variable.data
+    if variable is not None and variable.owner and isinstance(variable.owner.op, Unpack):
+        packed = current(variable.owner.inputs[0])
+        return None if packed is None else variable.owner.op.read(packed)[variable.index]
+    return None
 
 
 class _Derivation:
-    def __init__(self, reducer: Reducer, inputs: Sequence[Any]) -> None:
-        self.reducer, self.inputs = reducer, inputs
-        values = self.compute()
-        self.container = pytensor.shared(pack(values), borrow=True)
-        self.outputs = unpack(self.container, values)
+    """A reducer's result in a container, which follows the containers of its arguments."""
+
+    def __init__(self, reducer: Callable[..., object], arguments: tuple[object, ...]) -> None:
+        self.reducer = reducer
+        self.arguments = arguments
+        self.sources = list(graph_inputs(trees.leaves(arguments)))
+        result = self.compute()
+        arrays = trees.leaves(result)
+        self.container = pytensor.shared(pack(arrays), borrow=True)
+        self.result = trees.filled(trees.skeleton(result), unpack(self.container, arrays))
         # A compiled function keeps its shared variables, and through them this record.
         self.container.tag.derivation = self
-        self.invalid = [(value.shape, None if value.dtype.kind == "f" else value) for value in values]
+        self.blanks = [x if x.dtype.kind == "i" else np.broadcast_to(np.nan, x.shape) for x in arrays]
         with _lock:
             _live.add(self)
 
@@ -79,20 +101,16 @@ class _Derivation:
         with _lock:
             _live.add(self)
 
-    def compute(self) -> Sequence[np.ndarray]:
-        return reduced(
-            self.reducer, *(np.asarray(current(variable), dtype=float) for variable in self.inputs)
-        )
+    def compute(self) -> object:
+        return trees.mapped(np.asarray, reduced(self.reducer, *trees.mapped(current, self.arguments)))
 
     def refresh(self) -> None:
         try:
-            values = self.compute()
-        except ValueError:
+            arrays = trees.leaves(self.compute())
+        except Irreducible:
             # Containers are set one by one, so their lengths can disagree. The density is NaN until they agree.
-            values = [
-                np.full(shape, np.nan) if indices is None else indices for shape, indices in self.invalid
-            ]
-        self.container.set_value(pack(values), borrow=True)
+            arrays = self.blanks
+        self.container.set_value(pack(arrays), borrow=True)
 
 
 def _refresh(changed: Iterable[Watched]) -> None:
@@ -100,21 +118,16 @@ def _refresh(changed: Iterable[Watched]) -> None:
     with _lock:
         derivations = list(_live)
     for derivation in derivations:
-        if any(id(getattr(variable, "container", None)) in containers for variable in derivation.inputs):
+        if any(id(getattr(source, "container", None)) in containers for source in derivation.sources):
             derivation.refresh()
 
 
-def derive(reducer: Reducer, *inputs: Any) -> list[Any] | None:
-    """Variables that hold `reducer(*inputs)`. None if an input is symbolic or the reducer refuses it."""
-    if any(current(variable) is None for variable in inputs):
+def derive[R](reducer: Callable[..., R], *arguments: object) -> R | None:
+    """Tensors that hold `reducer(*arguments)`. None if an argument is symbolic, or the data are `Irreducible`."""
+    if any(current(variable) is None for variable in trees.leaves(arguments)):
         return None
     try:
-        return _Derivation(reducer, inputs).outputs
-    except ValueError:
+        return _Derivation(reducer, arguments).result
+    except Irreducible:
+        # The density of each row then stands in, and shows what is wrong with them.
         return None
-
-
-def same_length(*arrays: np.ndarray) -> None:
-    """Refuse, in a reducer, arrays whose rows do not pair up."""
-    if len({len(array) for array in arrays}) > 1 or not len(arrays[0]):
-        raise ValueError("The data containers have different numbers of rows.")

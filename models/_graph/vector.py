@@ -1,7 +1,6 @@
 """Building blocks for Numba kernels, written so that the loops around them vectorise."""
 
 import math
-from typing import Any
 
 import numba
 import numpy as np
@@ -22,7 +21,7 @@ _ATANH_SERIES = tuple(2 / k for k in range(19, 0, -2))
 
 
 @intrinsic
-def _bits(context: Any, value: Any) -> Any:
+def _bits(context: object, value: numba.types.Type) -> tuple:
     """The same 64 bits, read as an integer if they were a float and as a float if they were an integer."""
     result = numba.int64 if value == numba.float64 else numba.float64
     return result(value), lambda c, builder, _, args: builder.bitcast(args[0], c.get_value_type(result))

@@ -6,7 +6,7 @@ reads them, so a poor choice can slow the sampler but cannot change the posterio
 
 import functools
 from collections.abc import Sequence
-from typing import Any, ClassVar, cast
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pymc as pm
@@ -16,58 +16,61 @@ from pymc.distributions.distribution import SymbolicRandomVariable, _support_poi
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.abstract import _logprob, _logprob_helper
 from pymc.logprob.transforms import Transform
+from pytensor.graph import Type
 
 from bvmzoo.models._graph import precision
+from bvmzoo.models.aliases import Array, Tensor
 
 
-def constraint(dist: Any) -> Any:
+def constraint(dist: Tensor) -> Transform | None:
     """PyMC's own map from the real line to the support of a distribution, if it needs one."""
     return _default_transform(dist.owner.op, dist)
 
 
-def log_density(dist: Any, value: Any) -> Any:
+def log_density(dist: Tensor, value: Tensor) -> Tensor:
     """`pm.logp`, without rounding the value to the precision that the distribution was made in."""
     return _logprob_helper(dist, value)
 
 
-class _Linear(Transform):
-    """x = T(W (loc + sd u)), where T is the prior's constraint and the matrix W is optional. A vector W is diagonal."""
+class _Affine(Transform):
+    """x = T(W (loc + sd u)), where T is the prior's constraint. W is optional, and there may be one for each group."""
 
     name = "whitened"
 
     @staticmethod
-    def _free(u: Any, loc: Any, sd: Any, matrix: Any = None, log_det: Any = None) -> Any:
+    def _free(u: Tensor, loc: Tensor, sd: Tensor, matrix: Tensor = None, log_det: Tensor = None) -> Tensor:
         shifted = loc + sd * u
-        if matrix is None or matrix.ndim == 1:
-            return shifted if matrix is None else matrix * shifted
-        return pt.dot(matrix, shifted) if matrix.ndim == 2 else (matrix * shifted[:, None, :]).sum(axis=-1)
+        if matrix is None:
+            return shifted
+        if matrix.ndim == 3:
+            return (matrix * shifted[:, None, :]).sum(axis=-1)
+        return (
+            pt.dot(matrix, shifted) if shifted.ndim == 1 else pt.dot(matrix, shifted.ravel()).reshape(u.shape)
+        )
 
     @precision.double()
-    def backward(self, value: Any, dist: Any, *frame: Any) -> Any:
-        free, bound = self._free(value, *frame), constraint(dist)
+    def backward(self, value: Tensor, dist: Tensor, *placement: Tensor) -> Tensor:
+        free, bound = self._free(value, *placement), constraint(dist)
         return free if bound is None else bound.backward(free, *dist.owner.inputs)
 
-    def forward(self, value: Any, dist: Any, loc: Any, sd: Any, *rotation: Any) -> Any:
+    def forward(self, value: Tensor, dist: Tensor, loc: Tensor, sd: Tensor, *rotation: Tensor) -> Tensor:
         if (bound := constraint(dist)) is not None:
             value = bound.forward(value, *dist.owner.inputs)
         if rotation:
-            value = (
-                value / rotation[0]
-                if rotation[0].ndim == 1
-                else pt.linalg.solve(rotation[0], value, b_ndim=1)
-            )
+            vectors = value if rotation[0].ndim == 3 else value.ravel()
+            value = pt.linalg.solve(rotation[0], vectors, b_ndim=1).reshape(value.shape, ndim=value.ndim)
         # PyMC adds a jitter of this type to make a starting point.
         return ((value - loc) / sd).astype(pytensor.config.floatX)
 
     @precision.double()
-    def log_jac_det(self, value: Any, dist: Any, *frame: Any) -> Any:
-        total = pt.log(frame[1]).sum() + (frame[3] if len(frame) > 2 else 0)
+    def log_jac_det(self, value: Tensor, dist: Tensor, *placement: Tensor) -> Tensor:
+        total = pt.log(placement[1]).sum() + (placement[3] if len(placement) > 2 else 0)
         if (bound := constraint(dist)) is not None:
-            total += bound.log_jac_det(self._free(value, *frame), *dist.owner.inputs).sum()
+            total += bound.log_jac_det(self._free(value, *placement), *dist.owner.inputs).sum()
         return total
 
 
-def segment(knots: Any, x: Any) -> Any:
+def segment(knots: Tensor, x: Tensor) -> Tensor:
     """The index of the interval between knots that holds x, or of the nearest one."""
     return pt.clip(pt.searchsorted(knots, x, side="right") - 1, 0, knots.shape[0] - 2)
 
@@ -84,7 +87,7 @@ class _Quantile(Transform):
     name = "quantile"
 
     @staticmethod
-    def _locate(u: Any, table: Any) -> tuple[Any, Any]:
+    def _locate(u: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
         """The segment, and the ratio of the density at x to the density at its left knot, less one."""
         _, cdf, density, slope, first, mass = (table[row] for row in range(6))
         uniform = 0.5 * pt.erfc(-u / np.sqrt(2))
@@ -94,11 +97,11 @@ class _Quantile(Transform):
         return j, pt.maximum(slope[j] * (p - cdf[j]) / density[j], -1 + 1e-15)
 
     @precision.double()
-    def backward(self, value: Any, dist: Any, table: Any, mode: Any) -> Any:
+    def backward(self, value: Tensor, dist: Tensor, table: Tensor, mode: Tensor) -> Tensor:
         j, growth = self._locate(value, table)
         return pt.minimum(table[0][j] + pt.log1p(growth) / table[3][j], table[0][j + 1])
 
-    def forward(self, value: Any, dist: Any, table: Any, mode: Any) -> Any:
+    def forward(self, value: Tensor, dist: Tensor, table: Tensor, mode: Tensor) -> Tensor:
         column = table[:, segment(table[0], value)]
         knot, cdf, density, slope, first, mass = (column[row] for row in range(6))
         within = (cdf - first + density * pt.expm1(slope * (value - knot)) / slope) / mass
@@ -107,28 +110,36 @@ class _Quantile(Transform):
         return (-np.sqrt(2) * pt.erfcinv(2 * uniform)).astype(pytensor.config.floatX)
 
     @precision.double()
-    def log_jac_det(self, value: Any, dist: Any, table: Any, mode: Any) -> Any:
+    def log_jac_det(self, value: Tensor, dist: Tensor, table: Tensor, mode: Tensor) -> Tensor:
         j, growth = self._locate(value, table)
         return -0.5 * (value**2).sum() - pt.log(2 * np.pi * table[2][j]) - pt.log1p(growth)
 
 
-def quantile_table(knots: np.ndarray, log_density: np.ndarray) -> np.ndarray:
-    """For each knot: itself, Q, its density, the log density's slope, and Q's start and mass in the basin.
+class QuantileTable(NamedTuple):
+    """A tabulated law Q.
 
-    A floor keeps all of the range within NUTS's reach.
+    Attributes:
+        columns: For each knot: itself, Q, its density, the log density's slope, and Q's start and mass in the basin.
+        mode: Where chains start.
     """
-    widths = np.diff(knots)
-    density = np.exp(log_density - log_density.max())
-    density += 1e-7 * np.trapezoid(density, knots) / widths.sum()
-    rise = np.diff(np.log(density))
-    rise[np.abs(rise) < 1e-9] = 1e-9
-    cdf = np.append(0, np.cumsum(density[:-1] * widths * np.expm1(rise) / rise))
-    slope = np.append(rise / np.where(widths > 0, widths, 1), 1)
-    basin, ends = (
-        np.append(0, np.cumsum(widths == 0)),
-        np.array([0, *cdf[1:][widths == 0], cdf[-1]]) / cdf[-1],
-    )
-    return np.array([knots, cdf / cdf[-1], density / cdf[-1], slope, ends[basin], np.diff(ends)[basin]])
+
+    columns: Array
+    mode: Array
+
+    @classmethod
+    def of(cls, knots: np.ndarray, log_density: np.ndarray, *, mode: float) -> Self:
+        """A floor on the density keeps all of the range within NUTS's reach."""
+        widths = np.diff(knots)
+        density = np.exp(log_density - log_density.max())
+        density += 1e-7 * np.trapezoid(density, knots) / widths.sum()
+        rise = np.diff(np.log(density))
+        rise[np.abs(rise) < 1e-9] = 1e-9
+        cdf = np.append(0, np.cumsum(density[:-1] * widths * np.expm1(rise) / rise))
+        slope = np.append(rise / np.where(widths > 0, widths, 1), 1)
+        basin = np.append(0, np.cumsum(widths == 0))
+        ends = np.array([0, *cdf[1:][widths == 0], cdf[-1]]) / cdf[-1]
+        columns = [knots, cdf / cdf[-1], density / cdf[-1], slope, ends[basin], np.diff(ends)[basin]]
+        return cls(np.array(columns), float(mode))
 
 
 class Whitened(SymbolicRandomVariable):
@@ -138,30 +149,30 @@ class Whitened(SymbolicRandomVariable):
     value_shape: ClassVar[tuple[int, ...]] = ()
 
     @classmethod
-    def add(cls, name: str, dist: Any, *frame: Any, dims: Sequence[str] = ()) -> Any:
+    def add(cls, name: str, dist: Tensor, *placement: Tensor, dims: Sequence[str] = ()) -> Tensor:
         """Add a free variable with the prior `dist` to the current model."""
-        inputs = [dist, *map(pt.as_tensor, frame)]
+        inputs = [dist, *map(pt.as_tensor, placement)]
         prior = dist.owner.op
         label = getattr(prior, "_print_name", ("Prior", "Prior"))
-        op = _build(cast(Any, cls), prior.ndim_supp, label, tuple(variable.type for variable in inputs))
+        op = _build(cls, prior.ndim_supp, label, tuple(variable.type for variable in inputs))
         return pm.modelcontext(None).register_rv(op(*inputs), name, dims=tuple(dims) or None)
 
 
-class Linear(Whitened):
+class Affine(Whitened):
     """Takes loc and sd, of the variable's shape, and optionally a matrix and its log determinant."""
 
-    transform = _Linear()
+    transform = _Affine()
 
 
 class Quantile(Whitened):
-    """Takes a `quantile_table` and the mode. NUTS then crosses between modes, and weighs them rightly."""
+    """Takes a `QuantileTable`. NUTS then crosses between modes, and weighs them rightly."""
 
     transform = _Quantile()
     value_shape = (2,)
 
 
 @functools.cache
-def _build(kind: type[Whitened], ndim_supp: int, label: tuple[str, str], types: tuple[Any, ...]) -> Whitened:
+def _build(kind: type[Whitened], ndim_supp: int, label: tuple[str, str], types: tuple[Type, ...]) -> Whitened:
     inputs = [variable_type() for variable_type in types]
     op = kind(
         inputs=inputs, outputs=[inputs[0].astype("float64").copy()], ndim_supp=ndim_supp, name=kind.__name__
@@ -172,20 +183,22 @@ def _build(kind: type[Whitened], ndim_supp: int, label: tuple[str, str], types: 
 
 @_logprob.register(Whitened)
 @precision.double()
-def _whitened_logp(op: Whitened, values: Sequence[Any], dist: Any, *frame: Any, **kwargs: Any) -> Any:
+def _whitened_logp(
+    op: Whitened, values: Sequence[Tensor], dist: Tensor, *placement: Tensor, **_: object
+) -> Tensor:
     return log_density(dist, values[0])
 
 
 @_default_transform.register(Whitened)
-def _whitened_transform(op: Whitened, rv: Any) -> Transform:
+def _whitened_transform(op: Whitened, rv: Tensor) -> Transform:
     return op.transform
 
 
-@_support_point.register(Linear)
-def _linear_support_point(op: Linear, rv: Any, dist: Any, loc: Any, *frame: Any) -> Any:
-    return op.transform.backward(pt.zeros_like(loc), dist, loc, *frame)
+@_support_point.register(Affine)
+def _affine_support_point(op: Affine, rv: Tensor, dist: Tensor, loc: Tensor, *placement: Tensor) -> Tensor:
+    return op.transform.backward(pt.zeros_like(loc), dist, loc, *placement)
 
 
 @_support_point.register(Quantile)
-def _quantile_support_point(op: Quantile, rv: Any, dist: Any, table: Any, mode: Any) -> Any:
+def _quantile_support_point(op: Quantile, rv: Tensor, dist: Tensor, table: Tensor, mode: Tensor) -> Tensor:
     return mode

@@ -66,6 +66,11 @@ def column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
     return frame[name]
 
 
+def row_labels(frame: pd.DataFrame) -> np.ndarray:
+    """A frame's index, as a coordinate can hold it."""
+    return (frame.index.map(str) if isinstance(frame.index, pd.MultiIndex) else frame.index).to_numpy()
+
+
 def gaps(values: np.ndarray | pd.Categorical) -> np.ndarray:
     """Where a parsed column is missing or infinite."""
     return values.codes < 0 if isinstance(values, pd.Categorical) else ~np.isfinite(values)

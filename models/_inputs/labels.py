@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bvmzoo.models import checks
-from bvmzoo.models._core import convergence
+from bvmzoo.models._inputs import alerts
 
 Level = str | int | float | bool
 
@@ -70,7 +70,7 @@ def warn_of_strays(counts: Mapping[Any, int], column: Hashable) -> None:
         common = max(group, key=counts.__getitem__)
         for label in group:
             if counts[common] >= 3 and 0 < counts[label] <= max(1, counts[common] / 50):
-                convergence.warn(
+                alerts.warn(
                     f"Column {column!r} holds {label!r} in {counts[label]:,} of its rows, and {common!r} in "
                     f"{counts[common]:,}. They count as two labels. If that is a slip, make them equal."
                 )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bvmzoo.models import checks
-from bvmzoo.models._core import convergence
+from bvmzoo.models._inputs import alerts
 
 _NINES = [float("9" * whole + "." + "9" * decimals) for whole in range(2, 8) for decimals in range(4)]
 _REMEDY = (
@@ -41,7 +41,7 @@ def _problem(values: np.ndarray, wild: np.ndarray, name: str) -> str:
 def warn_of_codes(values: np.ndarray, name: str) -> None:
     """Warn of likely codes, in a column where so extreme a value could be real."""
     if (codes := _codes(values)).any():
-        convergence.warn(f"{_problem(values, codes, name)}. {_REMEDY}")
+        alerts.warn(f"{_problem(values, codes, name)}. {_REMEDY}")
 
 
 def refuse_in_curve(values: np.ndarray, noise: np.ndarray | float, name: str) -> None:

@@ -8,20 +8,25 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import next_fast_len, rfft
 
-from bvmzoo.models._core.regression import Gram
+from bvmzoo.models._approx.conjugate import Gram
 from bvmzoo.models._periodic.kernels import inner_products, stretched_sums, trig_sums
 
 _SCAN_BUDGET = 10_000_000
 
 
-class Terms(NamedTuple):
+def slots(size: int, *, even: bool) -> np.ndarray:
+    """The slot of each coefficient of a series prior."""
+    return 2 * np.arange(size) + 1 if even else np.arange(size)
+
+
+class Harmonics(NamedTuple):
     """Terms of a Fourier series by their slots, each multiplied by a factor."""
 
     slots: np.ndarray
     factor: np.ndarray | float = 1.0
 
     @classmethod
-    def up_to(cls, highest: int, *, even: bool) -> "Terms":
+    def up_to(cls, highest: int, *, even: bool) -> "Harmonics":
         """All terms that are not constant, up to a frequency."""
         return cls(np.arange(1, 2 * highest + 1, 2 if even else 1))
 
@@ -75,7 +80,7 @@ class Curve:
         """Values of θ that are close enough to see every mode, with frequencies up to `highest`."""
         return np.linspace(low, high, 33 + int(8 * highest * (high - low) / self.period))
 
-    def grams(self, thetas: np.ndarray, terms: Terms, level: float | None) -> Gram:
+    def grams(self, thetas: np.ndarray, terms: Harmonics, level: float | None) -> Gram:
         """The inner products of the terms, a constant and y − level. With no level, the constant is 0."""
         sums = self.sums(thetas, 2 * int(terms.frequency[-1]))
         total, gap, present = sums[0, 0, 0].real, self.mean - (level or 0.0), float(level is not None)

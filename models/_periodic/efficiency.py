@@ -1,18 +1,21 @@
 """Efficient Gaussians for a periodic curve with Gaussian noise, on any design."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from bvmzoo.models._core import convergence, scan
-from bvmzoo.models._core.regression import pooled
-from bvmzoo.models._periodic.curves import Signal, Terms
+from bvmzoo.models._approx import scan
+from bvmzoo.models._approx.conjugate import pooled
+from bvmzoo.models._approx.influence import Form, Influence
+from bvmzoo.models._inputs import alerts
+from bvmzoo.models._periodic.curves import Harmonics, Signal
+from bvmzoo.models._periodic.fourier import Truth
 from bvmzoo.models._periodic.kernels import inner_products, series, trig_sums
 from bvmzoo.models._truths import functions
-from bvmzoo.models.records import Gaussian
 
 _MAX_FREQUENCY = 128
 
@@ -25,57 +28,66 @@ def _limit(signal: Signal) -> int:
 
 def _regress(
     signal: Signal, theta: float, highest: int, gains: Sequence[float], targets: Sequence[np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Regress each curve's rows of targets on a constant and the terms.
-
-    Returns:
-        The first target's coefficients for every slot, and the inner products of the targets' residuals.
-    """
-    terms = Terms(np.append(0, Terms.up_to(highest, even=signal.even).slots))
-    gram, cross, squares = 0, 0, 0
-    for curve, gain, rows in zip(signal.curves, gains, targets, strict=True):
-        weighted = gain * curve.weight * rows
+) -> functions.Function:
+    """The series, with a constant, that fits each curve's target best. A curve's weights are times its gain."""
+    terms = Harmonics(np.append(0, Harmonics.up_to(highest, even=signal.even).slots))
+    gram, cross = 0, 0
+    for curve, gain, target in zip(signal.curves, gains, targets, strict=True):
         own = np.ascontiguousarray(curve.sums(np.array([theta]), 2 * highest)[:, 0])
         gram = gram + gain * inner_products(own, terms.frequency, terms.amplitude)[0]
-        cross = cross + terms.project(trig_sums(curve.phase(theta), weighted, highest)).T
-        squares = squares + weighted @ rows.T
-    solved = cho_solve(cho_factor(gram + 1e-11 * np.max(gram) * np.eye(len(terms.slots))), cross)
+        cross = (
+            cross
+            + terms.project(trig_sums(curve.phase(theta), (gain * curve.weight * target)[None], highest))[0]
+        )
     full = np.zeros(2 * highest + 1)
-    full[terms.slots] = solved[:, 0]
-    return full, squares - np.transpose(cross) @ solved
+    full[terms.slots] = cho_solve(cho_factor(gram + 1e-11 * np.max(gram) * np.eye(len(terms.slots))), cross)
+    return partial(series, full=full)
 
 
-def _score_step(
-    signal: Signal, theta: float, function: Callable, highest: int, gains: Sequence[float]
-) -> tuple[float, float]:
-    """r′e/r′r and 1/r′r, where r is the residual of ∂mean/∂θ on the basis and e is the standardised noise."""
-    targets = []
-    for curve in signal.curves:
-        phase = curve.phase(theta)
-        slope = functions.slope(function, phase) if curve.moves else 0 * phase
-        targets.append(np.array([slope * curve.rate(theta), curve.y - function(phase)]))
-    information, score = _regress(signal, theta, highest, gains, targets)[1][0]
-    return (score / information, 1 / information) if information > 0 else (0.0, np.nan)
+def _influence(
+    form: Form,
+    signal: Signal,
+    theta: float,
+    function: functions.Function,
+    highest: int,
+    gains: Sequence[float],
+) -> Influence:
+    """A point's efficient score is r e, where r is the residual of ∂mean/∂θ on the basis and e the noise."""
+    phases = [curve.phase(theta) for curve in signal.curves]
+    slopes = [
+        functions.slope(function, phase) * curve.rate(theta) if curve.moves else 0 * phase
+        for curve, phase in zip(signal.curves, phases, strict=True)
+    ]
+    explained = _regress(signal, theta, highest, gains, slopes)
+    scores, information = [], 0.0
+    for curve, gain, phase, slope in zip(signal.curves, gains, phases, slopes, strict=True):
+        residual = slope - explained(phase)
+        scores.append(gain * curve.weight * residual * (curve.y - function(phase)))
+        information += gain * curve.weight @ residual**2
+    variance = 1 / information if information > 0 else np.nan
+    return Influence.from_scores(form, at=theta, scores=np.concatenate(scores), covariance=variance)
 
 
-def oracle(signal: Signal, theta: float, function: functions.Function) -> Gaussian:
-    """N(θ₀ + r′e/r′r, 1/r′r). The basis is rich enough to hold all but 0.1% of ‖f₀′‖²."""
-    function = partial(functions.values, function)
+def influence(signal: Signal, truth: Truth | None) -> Influence:
+    """At the truth, or else at the least-squares estimate. It is NaN if the curve has no slope."""
+    if truth is None:
+        found = least_squares(signal).influence
+        return replace(found, centre=signal.wrap(np.ravel(found.centre)[0]))
+    # The basis is rich enough to hold all but 0.1% of ‖f₀′‖².
+    function = partial(functions.values, truth.function)
     energy = np.cumsum(np.abs(np.fft.rfft(function(np.arange(2048) / 2048)) * np.arange(1025)) ** 2)
     highest = max(
         int(np.searchsorted(energy, 0.999 * energy[-1])), round(len(signal.curves[-1].t) ** (1 / 3))
     )
-    step, variance = _score_step(
-        signal, theta, function, min(highest, _limit(signal)), [1.0, 1.0][: len(signal.curves)]
-    )
-    return Gaussian.of(theta + step, variance, form="oracle", period=signal.theta_period)
+    gains = [1.0] * len(signal.curves)
+    return _influence("oracle", signal, truth.theta, function, min(highest, _limit(signal)), gains)
 
 
 def _criteria(signal: Signal, highest: int, gains: Sequence[float], thetas: np.ndarray) -> np.ndarray:
     """−BIC/2 at each θ for each number of frequencies, from one Cholesky factor per θ."""
-    terms, results = Terms.up_to(highest, even=signal.even), []
+    terms, results = Harmonics.up_to(highest, even=signal.even), []
     count, each = sum(len(curve.t) for curve in signal.curves), 1 if signal.even else 2
-    for some in np.array_split(thetas, 1 + len(thetas) * len(terms.slots) ** 2 // 4_000_000):
+    for some in scan.in_batches(thetas, values_each=len(terms.slots) ** 2):
         grams = [
             curve.grams(some if curve.moves else some[:1], terms, signal.curves[0].mean)
             for curve in signal.curves
@@ -106,7 +118,7 @@ def _search(signal: Signal, highest: int, gains: Sequence[float]) -> tuple[float
         )
 
     points = signal.curves[-1].scan_points(low - margin, high + margin, highest)
-    theta = scan.peak(*scan.tabulate(best, points, (0.05, 1.0)))[0]
+    theta = scan.tabulate(best, points, scan.Accuracy(tolerance=0.05, depth=1.0)).peak().loc
     if not signal.circular:
         # Every multiple of a period fits too, so one is kept only if it wins by 10 in BIC.
         fractions = theta / np.arange(1, min(theta / low, highest) + 1e-9)
@@ -116,17 +128,11 @@ def _search(signal: Signal, highest: int, gains: Sequence[float]) -> tuple[float
 
 
 class LeastSquares(NamedTuple):
-    """θ̂, its variance, which is NaN if the curve has no slope, and the fitted function of the phase."""
+    """θ̂, the fitted function of the phase, and each point's pull on θ̂."""
 
     theta: float
-    variance: float
     function: functions.Function
-
-
-def plug_in(signal: Signal) -> Gaussian:
-    """The Gaussian about the least-squares estimate."""
-    theta, variance, _ = least_squares(signal)
-    return Gaussian.of(signal.wrap(theta) if variance > 0 else np.nan, variance, period=signal.theta_period)
+    influence: Influence
 
 
 def least_squares(signal: Signal) -> LeastSquares:
@@ -138,15 +144,15 @@ def least_squares(signal: Signal) -> LeastSquares:
         theta, chosen = _search(signal, highest, gains)
         kept = 1 - (2 + chosen * (1 if signal.even else 2)) / count
         for _ in range(20):
-            full, _ = _regress(signal, theta, chosen, gains, [curve.y[None] for curve in signal.curves])
-            function = partial(series, full=full)
+            function = _regress(signal, theta, chosen, gains, [curve.y for curve in signal.curves])
             if not signal.known_noise:
                 misfits = [x.weight @ (x.y - function(x.phase(theta))) ** 2 / len(x.y) for x in signal.curves]
                 gains = [
                     kept / max(misfit, 1e-20 * x.y.var())
                     for misfit, x in zip(misfits, signal.curves, strict=True)
                 ]
-            step, variance = _score_step(signal, theta, function, chosen, gains)
+            found = _influence("plug-in", signal, theta, function, chosen, gains)
+            step, variance = found.pulls.sum(), np.ravel(found.covariance)[0]
             theta += float(np.clip(step, -np.sqrt(variance), np.sqrt(variance))) if variance > 0 else 0.0
             if not step**2 > 1e-6 * variance:
                 break
@@ -156,5 +162,7 @@ def least_squares(signal: Signal) -> LeastSquares:
             highest = min(2 * highest, limit)
         else:
             if step**2 > 0.25 * variance:
-                convergence.warn_unconverged("the least-squares estimate")
-            return LeastSquares(theta, variance, function)
+                alerts.warn_unconverged("the least-squares estimate")
+            return LeastSquares(
+                theta, function, found if np.isnan(variance) else replace(found, centre=theta)
+            )

@@ -1,13 +1,12 @@
 """The LAN expansion of a periodic curve, for a design that covers the cycle evenly, as `simulate` does."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._core import fits
 from bvmzoo.models._periodic.curves import Signal
+from bvmzoo.models._periodic.fourier import Truth
 from bvmzoo.models._periodic.kernels import trig_sums
+from bvmzoo.models._results.fit import Fit
 from bvmzoo.models._truths import functions
 from bvmzoo.models.lan import Local
 
@@ -21,7 +20,7 @@ def _coefficients(values: np.ndarray) -> np.ndarray:
     return np.append(spectrum[0], 2 * spectrum[1:])
 
 
-def local(signal: Signal, truth: Any) -> Local:
+def local(signal: Signal, truth: Truth) -> Local:
     """‖h, a‖² is the weighted mean of (a + h f₀′ ∂phase/∂θ)² over the curves."""
     n, f0 = signal.curves[0].weight.sum(), functions.values(truth.function, _POINTS)
     slope, total = functions.slope(truth.function, _POINTS), sum(x.weight.sum() for x in signal.curves)
@@ -46,7 +45,8 @@ def local(signal: Signal, truth: Any) -> Local:
         return value
 
     def draws(idata: xr.DataTree) -> np.ndarray:
-        return fits.paths(idata, lambda process, u, size: process.design(u, size))(_POINTS)
+        fit = Fit(idata)
+        return fit.level() + fit.function()(_POINTS)
 
     true = log_likelihood(truth.theta, f0)
     return Local(

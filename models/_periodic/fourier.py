@@ -1,17 +1,27 @@
 """True periodic functions, and samples of them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
 from bvmzoo.models import checks
-from bvmzoo.models._core.nuisance import is_cosine
+from bvmzoo.models._terms.function import is_cosine
 from bvmzoo.models._truths import functions
 from bvmzoo.priors import Prior
 
 MAX_N, _MOST_POINTS, _FEW_POINTS = 1e12, 1_000_000, 4_096
+
+
+class Truth(Protocol):
+    """θ₀, and a function of period 1."""
+
+    @property
+    def theta(self) -> float: ...
+
+    @property
+    def function(self) -> functions.Function: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +54,7 @@ def from_prior(prior: Prior, n: int, rng: np.random.Generator) -> Fourier:
     return Fourier(np.append(path.coefficients[0], np.sqrt(2) * (pairs[::2] - 1j * pairs[1::2])))
 
 
-def regular_design(n: Any) -> tuple[np.ndarray, float]:
+def regular_design(n: int) -> tuple[np.ndarray, float]:
     """n even steps over one period with noise 1. Past a million, fewer points with less noise, which tell as much."""
     n = checks.count(n, "n", MAX_N)
     count = n if n <= _MOST_POINTS else _FEW_POINTS

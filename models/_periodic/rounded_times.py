@@ -28,7 +28,7 @@ def allowed_for(data: xr.Dataset, signal: Signal, period: float) -> xr.Dataset:
     pilot = efficiency.least_squares(signal._replace(known_noise=False))
     offsets, weights = np.polynomial.legendre.leggauss(4)
     for name, curve, step in zip("yz", signal.curves, steps, strict=False):
-        if not step or np.isnan(pilot.variance):
+        if not step or np.isnan(pilot.influence.covariance).any():
             continue
         phase, width = curve.phase(pilot.theta), step / (period if signal.circular else pilot.theta)
         within = np.array([pilot.function(phase + width * offset / 2) for offset in offsets])

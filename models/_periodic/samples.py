@@ -1,9 +1,8 @@
 """Checked samples of a curve, as the variables of a Dataset and as `Curve` records."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy.special import betaincc, chdtrc
 
 from bvmzoo.models import checks
@@ -14,8 +13,8 @@ MIN_POINTS = 5
 
 
 def variables(
-    name: str, t: np.ndarray, y: np.ndarray, sd: Any, labels: tuple[str, str] = ("t", "y")
-) -> dict[str, Any]:
+    name: str, t: np.ndarray, y: np.ndarray, sd: np.ndarray | float, labels: tuple[str, str] = ("t", "y")
+) -> dict[str, tuple]:
     """A curve's times, values and noise, under the names y_t, y and y_sd if `name` is y."""
     dim = f"{name}_point"
     return {
@@ -26,8 +25,8 @@ def variables(
 
 
 def checked(
-    name: str, t: Any, y: Any, noise: Any, missing: checks.Missing, unidentified: str
-) -> dict[str, Any]:
+    name: str, t: ArrayLike, y: ArrayLike, noise: ArrayLike | None, missing: checks.Missing, unidentified: str
+) -> dict[str, tuple]:
     """`variables` from a user's arrays. `unidentified` says what a flat curve cannot tell."""
     arrays.refuse_unit(arrays.unit(noise), "noise")
     per_point = np.ndim(noise) > 0

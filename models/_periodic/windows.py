@@ -1,59 +1,57 @@
-"""Warnings for when θ's range leaves out what the data favour."""
-
-from collections.abc import Callable
+"""θ's range: where to cut a circle, and warnings for when the range leaves out what the data favour."""
 
 import numpy as np
 
-from bvmzoo.models._core import convergence, scan
-from bvmzoo.models._periodic.curves import Signal
-
-LogDensity = Callable[[np.ndarray], np.ndarray]
-Window = tuple[float, float]
+from bvmzoo.models._approx import scan
+from bvmzoo.models._approx.scan import Window
+from bvmzoo.models._inputs import alerts
+from bvmzoo.models._periodic.marginal import Marginal
 
 # How far past each end of a search to look, and the lead in log-likelihood that a mode there must have.
-_BEYOND, _LEAD = 1.15, 3.0
+_BEYOND = 1.15
+_LEAD = 3.0
 
 
-def _best(log_likelihood: LogDensity, points: np.ndarray) -> tuple[float, float]:
-    """The highest point near those given, and its height."""
-    knots, values = scan.tabulate(log_likelihood, points, (0.2, 2.0))
-    return float(knots[values.argmax()]), float(values.max())
+def cut(marginal: Marginal) -> Window:
+    """The usual window, unless its ends hold mass. Then the circle is cut where the density is least."""
+    low, high = marginal.signal.window
+    rough = marginal.rough
+    if rough.at(low) < rough.values.max() - 20 or np.ptp(rough.values) < 1:
+        return low, high
+    mode = marginal.signal.wrap(marginal.theta)
+    start = mode - (mode - rough.knots[rough.values.argmin()]) % (high - low)
+    return start, start + high - low
 
 
-def warn_if_too_narrow(
-    signal: Signal,
-    window: Window,
-    table: tuple[np.ndarray, np.ndarray],
-    log_likelihood: LogDensity,
-    scan_points: Callable[[Window], np.ndarray],
-) -> None:
-    """Warn if a θ outside the window fits clearly better than any inside, or if a period piles at an end.
+def _best(marginal: Marginal, window: Window) -> tuple[float, float]:
+    """The θ that fits best within a window, and its log-likelihood."""
+    table = scan.tabulate(
+        marginal.log_likelihood, marginal.coarse(window), scan.Accuracy(tolerance=0.2, depth=2.0)
+    )
+    return table.best, float(table.values.max())
 
-    Args:
-        signal: The data, with θ's range under the default prior.
-        window: θ's range under the prior in use.
-        table: Values of θ that resolve every mode in the window, and the log posterior there.
-        log_likelihood: θ's log marginal likelihood.
-        scan_points: Gives values of θ that are close enough to see every mode in a range.
-    """
+
+def warn_if_too_narrow(marginal: Marginal, window: Window) -> None:
+    """Warn if a θ outside the window in use fits clearly better than any inside, or if a period piles at an end."""
+    signal = marginal.signal
     (low, high), narrowed = signal.window, window != signal.window
     if signal.circular and not narrowed:
         return
-    knots, values = table
-    inside = log_likelihood(knots if narrowed else knots[[values.argmax()]]).max()
+    knots, values = marginal.rough
+    inside = marginal.log_likelihood(knots if narrowed else knots[[values.argmax()]]).max()
     if narrowed:
-        theta, height = _best(log_likelihood, scan_points(signal.window))
+        theta, height = _best(marginal, signal.window)
         if height > inside + _LEAD:
-            convergence.warn_of_excluded_mode(f"{theta:.6g}")
+            alerts.warn_of_excluded_mode(f"{theta:.6g}")
     if signal.circular:
         return
     for end, beyond in ((low, (low / _BEYOND, low)), (high, (high, high * _BEYOND))):
         if end not in window:
             continue
-        theta, height = _best(log_likelihood, scan_points(beyond))
+        theta, height = _best(marginal, beyond)
         piles = np.isclose(knots[values.argmax()], end, rtol=1e-12, atol=0) and np.ptp(values) > 10
         if piles or height > inside + _LEAD:
-            convergence.warn(
+            alerts.warn(
                 f"A period of {theta:.6g}, at or just outside the end of search=({low:g}, {high:g}), fits better "
                 "than any within it. Widen the search."
             )

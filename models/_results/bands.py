@@ -3,15 +3,16 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from bvmzoo.models import checks
 
 SUMMARIES = ("mean", "lower", "upper", "band_lower", "band_upper")
 _CELLS = 250_000
+_REFERENCE_BATCHES = 20
 
 Curve = Callable[[np.ndarray], np.ndarray]
 
@@ -51,10 +52,14 @@ def summarise(
         link: A monotone map to the scale that is reported.
     """
     side = tail(ci_prob)
-    _, sd, deviations = _moments(curve(reference))
-    critical = np.quantile((np.abs(deviations) / np.maximum(sd, 1e-300)[:, None]).max(axis=0), ci_prob)
-    count = deviations.shape[1]
-    rank, step = int(side * count), max(_CELLS // count, 1)
+    count = curve(reference[:1]).shape[1]
+    rank = int(side * count)
+    step = max(_CELLS // count, 1)
+    furthest = np.zeros(count)
+    for start in range(0, len(reference), _REFERENCE_BATCHES * step):
+        _, sd, deviations = _moments(curve(reference[start : start + _REFERENCE_BATCHES * step]))
+        furthest = np.maximum(furthest, (np.abs(deviations) / np.maximum(sd, 1e-300)[:, None]).max(axis=0))
+    critical = np.quantile(furthest, ci_prob)
     result = np.empty((len(SUMMARIES), len(points)))
     for start in range(0, len(points), step):
         values = curve(points[start : start + step])
@@ -72,26 +77,26 @@ def summarise(
     return result
 
 
-def in_threads[T](function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Map on all cores. NumPy's loops release the interpreter's lock."""
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(pool.map(function, items))
 
 
-def labelled(summaries: np.ndarray, coords: dict[str, Any], long_name: str, ci_prob: float) -> xr.Dataset:
+def labelled(summaries: np.ndarray, coords: dict[str, object], long_name: str, ci_prob: float) -> xr.Dataset:
     """Summaries (summary, ...) as a Dataset. `coords` gives the remaining axes, in order."""
     variables = {name: (tuple(coords), values) for name, values in zip(SUMMARIES, summaries, strict=False)}
     return xr.Dataset(variables, coords, attrs={"long_name": long_name, "ci_prob": ci_prob})
 
 
-def axis(dim: str, values: np.ndarray, long_name: str) -> dict[str, Any]:
+def axis(dim: str, values: np.ndarray, long_name: str) -> dict[str, object]:
     """A coordinate that carries the user's name for it."""
     return {dim: (dim, values, {"long_name": long_name})}
 
 
 def curve_dataset(
     curve: Curve,
-    x: Any,
+    x: ArrayLike | None,
     reference: np.ndarray,
     dim: str,
     names: Sequence[str],

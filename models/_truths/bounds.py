@@ -1,16 +1,20 @@
 """The theory's radii for a contraction experiment."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from bvmzoo import priors
+from bvmzoo.models._truths.functions import Function
 
 
 def theory_bounds(
-    prior: priors.Prior | None, f0: Any, beta: float | None, n: Sequence[int], rest: float = 0
+    prior: priors.Prior | None,
+    f0: Function | np.ndarray,
+    beta: float | None,
+    n: Sequence[int],
+    rest: float = 0,
 ) -> xr.Dataset:
     """εₙ, ζₙ and the exponent min(α, β)/(2α + 1). They are NaN unless the prior is one whole, fixed process."""
     upper, lower, exponent = np.full(len(n), np.nan), np.full(len(n), np.nan), np.nan

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bvmzoo.models._core.nuisance import interval_design
+from bvmzoo.models._terms.function import interval_design
 from bvmzoo.priors import Process
 
 COUNT = 1024

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bvmzoo.models import checks
-from bvmzoo.models._core.nuisance import components, interval_design
+from bvmzoo.models._terms.function import Processes, interval_design
 from bvmzoo.priors import Prior, Process
 
 Function = Callable[[np.ndarray], np.ndarray]
@@ -43,11 +43,11 @@ class Path:
 
 def draw_path(prior: Prior, n: int, rng: np.random.Generator, size: int = 256) -> Path:
     """A draw from the prior at sample size n. `size` terms stand for an infinite series."""
-    processes, weights = components(prior, prior, n)
+    processes, weights = Processes.of(prior, default=prior, n=n)
     process = processes[rng.choice(len(processes), p=weights)]
     if process.scale == "learn":
         raise ValueError("Calibration needs a prior with a fixed scale: a learned one depends on the data.")
-    sd = process.sd(process.fixed_terms or size)
+    sd = process.sd(size if process.n_terms is None else int(process.n_terms))
     return Path(process, process.scale * sd * rng.standard_normal(len(sd)))
 
 
@@ -66,7 +66,7 @@ def slope(function: Function, t: np.ndarray) -> np.ndarray:
     return (values(function, t + 1e-6) - values(function, t - 1e-6)) / 2e-6
 
 
-def coefficients(theta: Any) -> np.ndarray:
+def coefficients(theta: ArrayLike) -> np.ndarray:
     """θ₀ as a vector with one entry per covariate."""
     vector = np.atleast_1d(np.asarray(theta, dtype=float))
     if vector.ndim != 1 or not np.isfinite(vector).all():
@@ -74,7 +74,7 @@ def coefficients(theta: Any) -> np.ndarray:
     return vector
 
 
-def scalar(theta: Any) -> float:
+def scalar(theta: ArrayLike) -> float:
     """θ₀ as one number."""
     if np.size(theta) != 1 or not np.isfinite(theta).all():
         raise ValueError(f"theta must be one finite number, not {theta!r}.")

@@ -1,6 +1,6 @@
 """Curve alignment: y(t) = f(t) + noise and z(t) = f(t − θ) + noise, with f periodic."""
 
-from bvmzoo.models.alignment.efficiency import efficient_gaussian
+from bvmzoo.models.alignment.efficiency import efficient_gaussian, influence
 from bvmzoo.models.alignment.expansion import local
 from bvmzoo.models.alignment.factory import exact_posterior, in_proved_region, model, paper_prior, plan
 from bvmzoo.models.alignment.inputs import data
@@ -13,6 +13,7 @@ __all__ = [
     "efficient_gaussian",
     "exact_posterior",
     "in_proved_region",
+    "influence",
     "local",
     "model",
     "paper_prior",

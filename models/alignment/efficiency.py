@@ -2,6 +2,7 @@
 
 import xarray as xr
 
+from bvmzoo.models._approx.influence import Influence
 from bvmzoo.models._periodic import efficiency
 from bvmzoo.models.alignment.inputs import signal
 from bvmzoo.models.alignment.truths import Truth
@@ -10,8 +11,9 @@ from bvmzoo.models.records import Gaussian
 
 def efficient_gaussian(data: xr.Dataset, truth: Truth | None = None) -> Gaussian:
     """The oracle form given a truth. Without one, the least-squares estimate with its estimated information."""
-    return (
-        efficiency.plug_in(signal(data))
-        if truth is None
-        else efficiency.oracle(signal(data), truth.theta, truth.function)
-    )
+    return influence(data, truth).gaussian(period=signal(data).theta_period)
+
+
+def influence(data: xr.Dataset, truth: Truth | None = None) -> Influence:
+    """Each point's pull on that estimate."""
+    return efficiency.influence(signal(data), truth)

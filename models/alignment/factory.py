@@ -1,14 +1,12 @@
 """From two sampled curves to a PyMC model, or to θ's exact posterior."""
 
-from typing import Any
-
-import numpy as np
 import pymc as pm
 import xarray as xr
 
 from bvmzoo.models import checks
-from bvmzoo.models._core.plan import Plan
-from bvmzoo.models._periodic import likelihood, marginal
+from bvmzoo.models._graph.plan import Plan
+from bvmzoo.models._periodic import factory
+from bvmzoo.models.aliases import Tensor
 from bvmzoo.models.alignment.inputs import signal
 from bvmzoo.models.records import ExactPosterior
 from bvmzoo.priors import Prior, SeriesProcess
@@ -17,7 +15,7 @@ DEFAULT_PRIOR = SeriesProcess(2, basis="fourier", scale="learn")
 
 
 @checks.checks_keywords
-def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) -> pm.Model:
+def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> pm.Model:
     """y(t) = f(t/period) + noise and z(t) = f((t − θ)/period) + noise, with a series prior on f.
 
     Args:
@@ -32,30 +30,19 @@ def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None)
     return plan(data, prior, theta_prior).build()
 
 
-def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) -> Plan:
+def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> Plan:
     """The arrays of `model`."""
-    return likelihood.plan(
-        "alignment",
-        _observe,
-        data,
-        signal(data),
-        prior,
-        DEFAULT_PRIOR,
-        theta_prior,
-        ("period",),
+    return factory.plan(
+        "alignment", data, signal(data), prior, default=DEFAULT_PRIOR, theta_prior=theta_prior
     )
 
 
-def _observe(v: dict[str, Any]) -> None:
-    for index, (name, shift) in enumerate({"y": np.float64(0), "z": v["theta"]}.items()):
-        noise = v["noise"][index] if "noise" in v else None
-        likelihood.observe(likelihood.PeriodicNormal, v, name, shift, v["period"], noise)
-
-
 @checks.checks_keywords
-def exact_posterior(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) -> ExactPosterior:
+def exact_posterior(
+    data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None
+) -> ExactPosterior:
     """θ's posterior under `model(data, prior, theta_prior)`, with all else integrated out."""
-    return marginal.exact(signal(data), prior, DEFAULT_PRIOR, theta_prior)
+    return factory.exact_posterior(signal(data), prior, default=DEFAULT_PRIOR, theta_prior=theta_prior)
 
 
 def paper_prior(alpha: float, tied: bool = True) -> SeriesProcess:

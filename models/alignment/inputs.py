@@ -1,24 +1,24 @@
 """From arrays to two checked periodic curves."""
 
-from typing import Any
-
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from bvmzoo.models import checks
 from bvmzoo.models._periodic import rounded_times, samples
 from bvmzoo.models._periodic.curves import Signal
+from bvmzoo.models.aliases import Duration
 
 
 @checks.checks_keywords
 def data(
-    t: Any,
-    y: Any,
-    z: Any,
+    t: ArrayLike,
+    y: ArrayLike,
+    z: ArrayLike,
     *,
-    t_z: Any = None,
-    period: Any = 1.0,
-    noise: Any = None,
-    noise_z: Any = None,
+    t_z: ArrayLike | None = None,
+    period: Duration = 1.0,
+    noise: ArrayLike | None = None,
+    noise_z: ArrayLike | None = None,
     missing: checks.Missing = "raise",
 ) -> xr.Dataset:
     """Check samples of one periodic curve, y, and of the same curve delayed by θ, z.
@@ -50,4 +50,11 @@ def signal(data: xr.Dataset) -> Signal:
     """The data as a fixed curve and one that θ shifts."""
     y, z = samples.curve(data, "y", "alignment", moves=False), samples.curve(data, "z", "alignment")
     n = data.attrs.get("n", (len(y.t) + len(z.t)) / 2)
-    return Signal([y, z], (-y.period / 2, y.period / 2), True, False, bool(data.attrs["known_noise"]), n)
+    return Signal(
+        curves=[y, z],
+        window=(-y.period / 2, y.period / 2),
+        circular=True,
+        even=False,
+        known_noise=bool(data.attrs["known_noise"]),
+        n=n,
+    )

@@ -1,18 +1,17 @@
 """The two fitted curves."""
 
-from typing import Any
-
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from bvmzoo.models import checks
-from bvmzoo.models._core import fits
 from bvmzoo.models._periodic import prediction
+from bvmzoo.models._results.fit import Fit
 
 
 @checks.checks_keywords
-def predict(idata: xr.DataTree, t: Any = None, *, ci_prob: float = 0.95) -> xr.Dataset:
+def predict(idata: xr.DataTree, t: ArrayLike | None = None, *, ci_prob: float = 0.95) -> xr.Dataset:
     """The curves y and z with bands, along `curve`, at any times. By default they cover one period."""
-    fits.recipe(idata, "alignment")
-    period, start = float(fits.constant(idata, "period")), float(fits.constant(idata, "y_t").min())
+    fit = Fit(idata, "alignment")
+    period, start = float(fit.constant("period")), float(fit.constant("y_t").min())
     phases = {"y": lambda at, theta: at / period, "z": lambda at, theta: (at - theta) / period}
-    return prediction.predict(idata, phases, t, (start, start + period), 201, ci_prob)
+    return prediction.predict(fit, phases, t, (start, start + period), 201, ci_prob)

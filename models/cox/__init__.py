@@ -4,7 +4,7 @@ from bvmzoo.models.cox._outputs.contrasts import contrast
 from bvmzoo.models.cox._outputs.diagnostics import check_proportional_hazards, check_survival
 from bvmzoo.models.cox._outputs.prediction import predict
 from bvmzoo.models.cox._outputs.summaries import hazard_ratios, median_survival, restricted_mean
-from bvmzoo.models.cox.efficiency import efficient_gaussian
+from bvmzoo.models.cox.efficiency import efficient_gaussian, influence
 from bvmzoo.models.cox.expansion import local
 from bvmzoo.models.cox.factory import in_proved_region, model, paper_prior, plan
 from bvmzoo.models.cox.inputs import data
@@ -19,6 +19,7 @@ __all__ = [
     "efficient_gaussian",
     "hazard_ratios",
     "in_proved_region",
+    "influence",
     "local",
     "median_survival",
     "model",

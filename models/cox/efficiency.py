@@ -9,7 +9,8 @@ from scipy.integrate import simpson
 from scipy.interpolate import CubicSpline
 from scipy.stats import qmc
 
-from bvmzoo.models import checks
+from bvmzoo.models._approx.influence import Influence
+from bvmzoo.models.cox.inputs import SurvivalRows
 from bvmzoo.models.cox.partial import PartialLikelihood
 from bvmzoo.models.cox.truths import Truth
 from bvmzoo.models.records import Gaussian
@@ -65,18 +66,24 @@ def efficient_gaussian(data: xr.Dataset, truth: Truth | None = None) -> Gaussian
             estimate with Efron's rule for ties, and its inverse information. A coefficient whose estimate is
             infinite is NaN.
     """
-    time, event, z = checks.variables(data, ("time", "event", "covariates"), "cox").values()
-    labels = list(data["covariate"].values)
+    return influence(data, truth).gaussian(labels=list(data["covariate"].values))
+
+
+def influence(data: xr.Dataset, truth: Truth | None = None) -> Influence:
+    """Each row's pull, from its efficient score ∫ (z − γ) dM."""
     if truth is None:
-        partial = PartialLikelihood(data)
-        theta, covariance, infinite = partial.maximise()
-        units = np.where(infinite, np.nan, 1 / partial.spread)
-        return Gaussian.of(theta * units, covariance * np.outer(units, units), labels=labels)
-    if len(truth.theta) != len(labels) or time.max() > 1:
+        return PartialLikelihood(data).influence()
+    time, event, z, *_ = SurvivalRows.of(data)
+    if len(truth.theta) != z.shape[1] or time.max() > 1:
         raise ValueError("The oracle form needs data that were simulated from this truth.")
     known = population(truth)
     level = np.interp(time, *truth.cumulative)
-    compensator = np.exp(z @ truth.theta) @ (z * level[:, None] - known.gamma.antiderivative()(level))
-    covariance = np.linalg.inv(len(time) * known.information)
-    score = event @ (z - known.gamma(level)) - compensator
-    return Gaussian.of(truth.theta + covariance @ score, covariance, form="oracle", labels=labels)
+    compensator = np.exp(z @ truth.theta)[:, None] * (
+        z * level[:, None] - known.gamma.antiderivative()(level)
+    )
+    return Influence.from_scores(
+        "oracle",
+        at=truth.theta,
+        scores=event[:, None] * (z - known.gamma(level)) - compensator,
+        covariance=np.linalg.inv(len(time) * known.information),
+    )

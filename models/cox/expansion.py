@@ -3,17 +3,17 @@
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models import checks
 from bvmzoo.models._truths import cells, functions
 from bvmzoo.models.cox._outputs.posterior import Posterior
 from bvmzoo.models.cox.efficiency import population
+from bvmzoo.models.cox.inputs import SurvivalRows
 from bvmzoo.models.cox.truths import Truth
 from bvmzoo.models.lan import Local
 
 
 def local(data: xr.Dataset, truth: Truth) -> Local:
     """The expansion about the truth that simulated the data. f is the log baseline hazard."""
-    time, event, z = checks.variables(data, ("time", "event", "covariates"), "cox").values()
+    time, event, z, *_ = SurvivalRows.of(data)
     known, n, cell = population(truth), len(time), cells.index(time)
     at_edges, level = (np.interp(t, *truth.cumulative) for t in (cells.EDGES, time))
     steps, middle, spent = np.diff(at_edges), (at_edges[1:] + at_edges[:-1]) / 2, level - at_edges[cell]

@@ -1,35 +1,41 @@
 """From survival data to a PyMC model."""
 
-import json
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bvmzoo.models import checks
-from bvmzoo.models._core import nuisance, theta
-from bvmzoo.models._core.nuisance import Normal
-from bvmzoo.models._core.plan import Plan, assemble, row_labels
-from bvmzoo.models._graph.reduction import reduced
-from bvmzoo.models.cox import grid
-from bvmzoo.models.cox._family.layout import Layout, arrange
-from bvmzoo.models.cox._family.likelihood import GRID_VARIABLES, likelihood
-from bvmzoo.models.cox.inputs import ROW_VARIABLES
-from bvmzoo.models.cox.mode import ModeSearch
+from bvmzoo.models import checks, planning
+from bvmzoo.models._approx.approximation import Approximation
+from bvmzoo.models._graph.plan import Plan
+from bvmzoo.models._inputs import alerts
+from bvmzoo.models._terms.function import Function, Ladder, Processes
+from bvmzoo.models._terms.levels import Level
+from bvmzoo.models._terms.linear import Linear
+from bvmzoo.models._terms.term import Blocked, Normal
+from bvmzoo.models.aliases import Tensor
+from bvmzoo.models.cox import grid, jumps
+from bvmzoo.models.cox._family.family import CoxFamily
+from bvmzoo.models.cox.inputs import Details, Source, SurvivalRows
 from bvmzoo.models.cox.ties import frequencies
 from bvmzoo.priors import Prior, RLProcess
 
 DEFAULT_PRIOR = RLProcess(1.6, scale="learn")
+_SIZES = (16, 32, 64, 128, 256)
 # A small scale would shrink the baseline's trend, and θ with it. So the hyperprior leans towards undersmoothing.
-_SCALE, _LEVEL_SD, _EFFECT_SD = Normal(np.log(30), 1.25), 10.0, 4.0
+_SCALE = Normal(np.log(30), 1.25)
+_EFFECT_SD = 4.0
+_LEVEL_SD = 10.0
 # A stratum with no events has only this prior to bound its level from below.
 _STRATUM_SD = 3.0
 
 
 @checks.checks_keywords
 def model(
-    data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None, *, cells: int | None = None
+    data: xr.Dataset,
+    prior: Prior | None = None,
+    theta_prior: Tensor | None = None,
+    *,
+    cells: int | None = None,
 ) -> pm.Model:
     """Cox's model, λ(t | z) = exp(θ′z + r(t)), with a Gaussian process prior on the log hazard r.
 
@@ -51,61 +57,67 @@ def model(
 
 
 def plan(
-    data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None, *, cells: int | None = None
+    data: xr.Dataset,
+    prior: Prior | None = None,
+    theta_prior: Tensor | None = None,
+    *,
+    cells: int | None = None,
 ) -> Plan:
     """The arrays of `model`."""
-    rows = checks.variables(data, ROW_VARIABLES, "cox")
-    time, event, z, entry, weight, offset, _ = rows.values()
-    labels, n_strata = list(data["covariate"].values), data.sizes.get("stratum", 1)
-    if n_strata > 10 and weight @ event < 3 * n_strata:
+    rows = SurvivalRows.of(data)
+    n_strata = data.sizes.get("stratum", 1)
+    _refuse_thin_strata(n_strata, n_events=rows.weight @ rows.event)
+    processes = Processes.of(prior, default=DEFAULT_PRIOR, n=frequencies(rows.weight).sum())
+    time_grid = grid.for_data(data, cells=cells, follows_data=processes.follows_data)
+    centre = rows.weight @ rows.covariates / rows.weight.sum() * processes.centres_covariates
+    family = CoxFamily(rows=rows, centre=centre, grid=time_grid, n_strata=n_strata)
+
+    strata = {"stratum": data["stratum"].values} if "stratum" in data.coords else {}
+    terms: list[Blocked] = [
+        Linear(prior=theta_prior, spread=_EFFECT_SD, centre=centre, weights=rows.weight),
+        Function(
+            processes=processes,
+            ladder=Ladder(_SIZES, resolution=4 * len(time_grid.middles)),
+            scale_prior=_SCALE,
+            index=time_grid.clock,
+            points=time_grid.middles,
+            by=strata,
+        ),
+    ]
+    if processes.needs_level:
+        exposure = rows.weight * np.exp(rows.offset) @ (rows.time - rows.entry)
+        crude = np.log(rows.weight @ rows.event / exposure) + time_grid.log_span
+        terms.append(Level(loc=crude, sd=_LEVEL_SD if n_strata == 1 else _STRATUM_SD, by=strata))
+    if len(time_grid.jump_cells):
+        mean_offset = rows.weight @ rows.offset / rows.weight.sum()
+        loc = jumps.PRIOR.loc - mean_offset - np.log(np.diff(time_grid.edges)[time_grid.jump_cells])
+        along = {"jump": time_grid.jumps.ends}
+        terms.append(Level(name="jump_rate", loc=loc, sd=jumps.PRIOR.sd, by=strata, along=along))
+
+    found = planning.plan("cox", data, terms, family, details=Details(Source.of(data)))
+    _warn_if_prior_drives(found.approximation, labels=data["covariate"].values)
+    return found
+
+
+def _refuse_thin_strata(n_strata: int, *, n_events: float) -> None:
+    if n_strata > 10 and n_events < 3 * n_strata:
         raise ValueError(
-            f"{n_strata} strata have only {weight @ event:g} events. A baseline for each would bias θ, as in matched "
+            f"{n_strata} strata have only {n_events:g} events. A baseline for each would bias θ, as in matched "
             "pairs. Merge strata, or use cox.efficient_gaussian(data), whose partial likelihood needs no baselines."
         )
-    processes, weights = nuisance.components(prior, DEFAULT_PRIOR, frequencies(weight).sum())
-    theta_prior, learned = theta.checked(theta_prior, len(labels)), processes[0].scale == "learn"
 
-    time_grid = grid.for_data(data, cells=cells, learned=learned)
-    centre = weight @ z / weight.sum() if learned else np.zeros(len(labels))
-    on_grid = (centre, time_grid.edges, *map(np.array, (*time_grid.rounding, n_strata)))
-    fixed = dict(zip(GRID_VARIABLES, on_grid, strict=True))
-    log_span = np.log(time_grid.edges[-1] - time_grid.clock.knots[0])
-    exposure = weight * np.exp(offset) @ (time - entry)
-    search = ModeSearch(
-        layout=Layout(*reduced(arrange, *rows.values(), *fixed.values())),
-        grid=time_grid,
-        labels=labels,
-        n_strata=n_strata,
-        log_span=log_span,
-        mean_offset=weight @ offset / weight.sum(),
-        default_precision=theta.effects_precision(z, _EFFECT_SD, weight),
-        theta_prior=theta_prior,
-    )
-    level = Normal(np.log(weight @ event / exposure) + log_span, _LEVEL_SD if n_strata == 1 else _STRATUM_SD)
-    found = [search.run(process, nuisance.hyperprior(process, _SCALE, level)) for process in processes]
-    best = max(found, key=lambda own: own.part.evidence)
 
-    fixed |= {"log_span": log_span, "anchor": best.anchor} | best.jump_arrays
-    if labels and theta_prior is None:
-        fixed["theta_root"] = np.linalg.cholesky(search.default_precision, upper=True)
-    coords = {dim: data[dim].values for dim in ("covariate", "stratum") if dim in data.coords}
-    coords |= row_labels(data)
-    if best.jump_arrays:
-        coords["jump"] = time_grid.jumps.ends
-    containers = {"time_data" if name == "time" else name: (data[name].dims, x) for name, x in rows.items()}
-    recipe = {"source": json.loads(data.attrs["source"]), "clock": time_grid.clock}
-    return assemble(
-        "cox",
-        likelihood,
-        [own.part for own in found],
-        weights,
-        data=containers,
-        fixed=fixed,
-        coords=coords,
-        recipe=recipe,
-        theta_prior=theta_prior,
-        event_flags={"time": "event"},
-    )
+def _warn_if_prior_drives(found: Approximation, *, labels: np.ndarray) -> None:
+    """If a group has no events, the prior supplies about 1/(1 + |θ|) of the posterior's precision."""
+    theta = found.conditionals[0]
+    variances = theta.rotation[0] ** 2 / theta.precision[0]
+    driven = (variances / theta.precision[0]).sum(axis=1) > 0.07 * variances.sum(axis=1)
+    if driven.any():
+        names = checks.listed(repr(str(label)) for label in labels[driven])
+        alerts.warn(
+            f"The prior drives the coefficient of {names}: the data hardly bound it, as when a group has no "
+            "events. Its interval depends on theta_prior."
+        )
 
 
 def paper_prior(alpha: float) -> RLProcess:

@@ -6,8 +6,9 @@ import numpy as np
 import xarray as xr
 
 from bvmzoo.models import checks
-from bvmzoo.models._core.index import Index, following, plain, quantiles
+from bvmzoo.models._terms.index import Index, following, plain, quantiles
 from bvmzoo.models.cox import jumps, ties
+from bvmzoo.models.cox.hazard import cell_of
 from bvmzoo.models.cox.jumps import Jumps
 from bvmzoo.models.cox.ties import TOLERANCE, Rounding
 
@@ -30,9 +31,23 @@ class TimeGrid(NamedTuple):
     rounding: Rounding
     jumps: Jumps
 
+    @property
+    def middles(self) -> np.ndarray:
+        """The prior's index at the middle of each cell."""
+        return self.clock((self.edges[:-1] + self.edges[1:]) / 2)
 
-def for_data(data: xr.Dataset, *, cells: int | None, learned: bool) -> TimeGrid:
-    """The grid for a learned scale, or else for the paper's model, which has a plain clock and no jumps."""
+    @property
+    def jump_cells(self) -> np.ndarray:
+        return cell_of(self.edges, self.jumps.ends)
+
+    @property
+    def log_span(self) -> float:
+        """The log of the follow-up's length, which is the prior's unit of time."""
+        return np.log(self.edges[-1] - self.clock.knots[0])
+
+
+def for_data(data: xr.Dataset, *, cells: int | None, follows_data: bool) -> TimeGrid:
+    """A grid that follows the data, or else the paper's, which has a plain clock and no jumps."""
     time, event = data["time"].values, data["event"].values
     events = event * ties.people(data["weight"].values, time[event > 0])
     cells = checks.count(default_cell_count(events.sum()) if cells is None else cells, "cells", MAX_CELLS)
@@ -40,16 +55,16 @@ def for_data(data: xr.Dataset, *, cells: int | None, learned: bool) -> TimeGrid:
     rounding = ties.rounding(time, events, origin)
     times, counts = np.maximum(time[event > 0], rounding.zero), events[event > 0]
     found = jumps.NONE
-    if learned:
+    if follows_data:
         n_strata, ends_in_events = data.sizes.get("stratum", 1), bool(event[time == time.max()].all())
         found = jumps.find(times, counts, rounding, n_strata=n_strata, ends_in_events=ends_in_events)
     smooth = ~found.hold(times)
     if len(found.ends) and not ties.mostly_tied(times[smooth], counts[smooth]):
         found, rounding = jumps.as_instants(found, rounding)
-    spacing = event_clock(times[smooth], counts[smooth], origin, end, logarithmic=learned)
+    spacing = event_clock(times[smooth], counts[smooth], origin, end, logarithmic=follows_data)
     return TimeGrid(
         edges=cell_edges(spacing, cells, rounding, found),
-        clock=spacing if learned else plain(0, end),
+        clock=spacing if follows_data else plain(0, end),
         rounding=rounding,
         jumps=found,
     )
@@ -77,8 +92,3 @@ def cell_edges(clock: Index, cells: int, rounding: Rounding, jumps: Jumps) -> np
     edges = np.unique([*rounding.record(clock.spaced(cells)[1:-1]), *jumps.starts, *jumps.ends])
     distinct = np.diff(edges, prepend=origin) > 10 * TOLERANCE * edges
     return np.array([origin, *edges[distinct & (edges < end * (1 - 10 * TOLERANCE))], end])
-
-
-def cell_index(clock: Index, edges: np.ndarray) -> np.ndarray:
-    """The prior's index at the middle of each cell."""
-    return clock((edges[:-1] + edges[1:]) / 2)

@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Hashable, Sequence
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,20 +11,72 @@ import xarray as xr
 
 from bvmzoo.models import checks
 from bvmzoo.models._inputs import frames, labels, near_ties
+from bvmzoo.models.aliases import Array, Frame
 
 MAX_STRATA = 1_000
-ROW_VARIABLES = ("time", "event", "covariates", "entry", "weight", "offset", "stratum_index")
+
+
+class SurvivalRows(NamedTuple):
+    """The variables of checked survival data. `stratum_index` numbers the strata from 0."""
+
+    time: Array
+    event: Array
+    covariates: Array
+    entry: Array
+    weight: Array
+    offset: Array
+    stratum_index: Array
+
+    @classmethod
+    def of(cls, data: xr.Dataset) -> Self:
+        return cls(**checks.variables(data, cls._fields, "cox"))
+
+    @classmethod
+    def given(cls, time: np.ndarray, **columns: np.ndarray) -> Self:
+        """Rows in which the absent columns have their neutral value."""
+        neutral = {name: np.full(len(time), float(name == "weight")) for name in cls._fields[1:]}
+        return cls(time, **neutral | columns)
+
+
+@dataclass(frozen=True)
+class Source:
+    """How the rows came from the user's frame, in plain values.
+
+    Attributes:
+        encoding: The fields of the covariates' `Encoding`.
+        time: The name of the time axis.
+        strata: The columns of the strata.
+        offset: The column of the offset, if any.
+        frame_rows: The number of rows before any were dropped.
+    """
+
+    encoding: dict
+    time: str
+    strata: list[Hashable]
+    offset: Hashable | None
+    frame_rows: int
+
+    @classmethod
+    def of(cls, data: xr.Dataset) -> Self:
+        return cls(**json.loads(data.attrs["source"]))
+
+
+@dataclass(frozen=True)
+class Details:
+    """What a fit records for its outputs."""
+
+    source: Source
 
 
 @checks.checks_keywords
 def data(
-    df: Any,
+    df: Frame,
     time: Hashable,
     event: Hashable,
     covariates: Sequence[Hashable] | None = None,
     *,
     formula: str | None = None,
-    event_value: Any = None,
+    event_value: object = None,
     entry: Hashable | None = None,
     strata: Hashable | Sequence[Hashable] | None = None,
     weights: Hashable | None = None,
@@ -85,26 +137,23 @@ def data(
         rows["stratum_index"], coords["stratum"] = stratum.codes, np.array(stratum.categories, dtype=str)
     frames.refuse_collinear(matrix, covariate_labels, rows.get("stratum_index"))
     in_days = frames.column(frame, time).dtype.kind == "m"
-    source = {
-        "encoding": asdict(encoding),
-        "time": f"{time} (days)" if in_days else str(time),
-        "strata": strata,
-        "offset": offset,
-        "frame_rows": len(frame),
-    }
-    return assemble(rows | {"covariates": matrix}, coords, source)
+    source = Source(
+        encoding=asdict(encoding),
+        time=f"{time} (days)" if in_days else str(time),
+        strata=strata,
+        offset=offset,
+        frame_rows=len(frame),
+    )
+    return assemble(SurvivalRows.given(covariates=matrix, **rows), coords, source)
 
 
-def assemble(rows: dict[str, np.ndarray], coords: dict[str, Any], source: dict[str, Any]) -> xr.Dataset:
-    """The Dataset that every function of the model reads. Absent columns get their neutral value."""
-    n = len(rows["time"])
-    full = {
-        name: rows[name] if name in rows else np.full(n, float(name == "weight")) for name in ROW_VARIABLES
-    }
+def assemble(rows: SurvivalRows, coords: dict[str, np.ndarray], source: Source) -> xr.Dataset:
+    """The Dataset that every function of the model reads."""
     variables = {
-        name: (("row", "covariate")[: x.ndim], np.asarray(x, dtype=float)) for name, x in full.items()
+        name: (("row", "covariate")[: x.ndim], np.asarray(x, dtype=float))
+        for name, x in rows._asdict().items()
     }
-    attrs = {"source": json.dumps(source), "dropped": source["frame_rows"] - n}
+    attrs = {"source": json.dumps(asdict(source)), "dropped": source.frame_rows - len(rows.time)}
     return xr.Dataset(variables, coords, attrs)
 
 
@@ -120,7 +169,7 @@ def strata_of(groups: dict[str, pd.Categorical]) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, names)
 
 
-def _events(column: pd.Series, event_value: Any) -> np.ndarray:
+def _events(column: pd.Series, event_value: object) -> np.ndarray:
     """1 for an event, 0 for censoring and NaN for a missing cell."""
     codes, uniques = pd.factorize(column, sort=False)
     found = [value.item() if isinstance(value, np.generic) else value for value in uniques]
@@ -145,7 +194,7 @@ def _events(column: pd.Series, event_value: Any) -> np.ndarray:
     )[codes]
 
 
-def _refuse_impossible(rows: dict[str, np.ndarray], names: dict[str, Any], index: pd.Index) -> None:
+def _refuse_impossible(rows: dict[str, np.ndarray], names: dict[str, Hashable], index: pd.Index) -> None:
     for role in ("time", "entry", "weight"):
         if role in rows:
             remedy = (

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bvmzoo.models._core.nuisance import Normal
+from bvmzoo.models._terms.term import Normal
 from bvmzoo.models.cox.ties import TOLERANCE, Rounding
 
 # The prior of the log of the cumulative hazard across a jump, for an average row.

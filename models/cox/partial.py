@@ -7,17 +7,17 @@ import numpy as np
 import xarray as xr
 from scipy.special import digamma, gammaln, polygamma
 
-from bvmzoo.models import checks
-from bvmzoo.models._core import convergence
-from bvmzoo.models.cox.inputs import ROW_VARIABLES
+from bvmzoo.models._approx import newton
+from bvmzoo.models._approx.influence import Influence
+from bvmzoo.models._inputs import alerts
+from bvmzoo.models.cox.inputs import SurvivalRows
 from bvmzoo.models.cox.ties import frequencies
 
 
 class Estimate(NamedTuple):
-    """The maximiser, its covariance, and which of its components run off to infinity."""
+    """The maximiser, and which of its components run off to infinity."""
 
     theta: np.ndarray
-    covariance: np.ndarray
     infinite: np.ndarray
 
 
@@ -47,6 +47,40 @@ class _Efron(NamedTuple):
         return sums
 
 
+class _Risk(NamedTuple):
+    """The risk sets at one θ.
+
+    Attributes:
+        value: The log partial likelihood.
+        rows: Each row's weight times its relative risk.
+        at_risk: Their sum over each tie's risk set.
+        in_tie: Their sum over its events.
+        efron: Its sums of Efron's rule.
+    """
+
+    value: float
+    rows: np.ndarray
+    at_risk: np.ndarray
+    in_tie: np.ndarray
+    efron: _Efron
+
+
+class Derivatives(NamedTuple):
+    """The partial likelihood's derivatives at one θ. The k-th event of a tie sees mean + (rₖ − 1) × gap.
+
+    Attributes:
+        risk: The risk sets.
+        mean: The covariates' mean over each risk set, as (covariate, tie).
+        gap: That mean less the one over the tie's events, for the ties that have several.
+        residuals: Each tie's Schoenfeld residual, as (covariate, tie).
+    """
+
+    risk: _Risk
+    mean: np.ndarray
+    gap: np.ndarray
+    residuals: np.ndarray
+
+
 class PartialLikelihood:
     """The risk sets of a data set. θ is in units of each covariate's standard deviation, `spread`.
 
@@ -57,8 +91,8 @@ class PartialLikelihood:
     """
 
     def __init__(self, data: xr.Dataset) -> None:
-        time, event, z, entry, weight, offset, stratum = checks.variables(data, ROW_VARIABLES, "cox").values()
-        order = np.lexsort((time, stratum))
+        time, event, z, entry, weight, offset, stratum = SurvivalRows.of(data)
+        self.order = order = np.lexsort((time, stratum))
         time, entry, stratum = time[order], entry[order], stratum[order].astype(np.int64)
         self.spread = z.std(axis=0)
         self.z = np.ascontiguousarray(((z - z.mean(axis=0)) / self.spread)[order].T)
@@ -73,6 +107,7 @@ class PartialLikelihood:
         self.times = time[self.events[start]]
         self.counts = self._in_tie(frequencies(self.weight))
         self.masses = self._in_tie(self.weight)
+        self.tied = np.flatnonzero(self.counts > 1)
         self.event_sums = self._each_covariate(self._in_tie, self.weight)
 
     def _in_tie(self, values: np.ndarray) -> np.ndarray:
@@ -90,63 +125,93 @@ class PartialLikelihood:
         """A total of weight × z, as (covariate, tie)."""
         return np.reshape([total(weight * row) for row in self.z], (len(self.z), len(self.times)))
 
-    def terms(
-        self, theta: np.ndarray, *factors: np.ndarray | float
-    ) -> tuple[float, np.ndarray, list[np.ndarray]]:
-        """The log partial likelihood, each tie's Schoenfeld residual, and the information under each factor.
-
-        A factor gives each tie's term a weight, and 1 gives the usual information.
-        """
+    def _risk(self, theta: np.ndarray) -> _Risk:
         eta = theta @ self.z + self.offset
         eta -= eta.max()
-        risk = self.weight * np.exp(eta)
-        size, own_size = self._at_risk(risk), np.maximum(self._in_tie(risk), 1e-300)
-        efron, each = _Efron.of(self.counts, own_size / size), self.masses / self.counts
-        # The k-th event of a tie sees the covariates' mean at mean + (rₖ − 1) × gap.
-        mean = self._each_covariate(self._at_risk, risk) / size
-        tied = np.flatnonzero(self.counts > 1)
-        gap = mean[:, tied]
-        if len(tied):
-            gap -= self._each_covariate(self._in_tie, risk)[:, tied] / own_size[tied]
-        informations = []
-        for factor in factors:
-            mass, excess = factor * self.masses, factor * each * efron.excess
-            cumulative = np.append(0, np.cumsum((mass + excess) / size))
-            exposure = cumulative[self.last] - cumulative[self.first]
-            exposure[self.events] -= (excess / own_size)[self.tie]
-            mixed = mean[:, tied] * excess[tied] @ gap.T
-            of_means = (
-                mean * mass @ mean.T + mixed + mixed.T + gap * (factor * each * efron.squares)[tied] @ gap.T
-            )
-            informations.append(self.z * (risk * exposure) @ self.z.T - of_means)
-        value = self.weight[self.events] @ eta[self.events] - self.masses @ np.log(size) + each @ efron.log
+        rows = self.weight * np.exp(eta)
+        at_risk = self._at_risk(rows)
+        in_tie = np.maximum(self._in_tie(rows), 1e-300)
+        efron = _Efron.of(self.counts, in_tie / at_risk)
+        value = self.weight[self.events] @ eta[self.events] - self.masses @ np.log(at_risk)
+        return _Risk(value + self.masses / self.counts @ efron.log, rows, at_risk, in_tie, efron)
+
+    def derivatives(self, theta: np.ndarray) -> Derivatives:
+        """What the score and the information at θ are made from."""
+        risk = self._risk(theta)
+        mean = self._each_covariate(self._at_risk, risk.rows) / risk.at_risk
+        gap = mean[:, self.tied]
+        if len(self.tied):
+            gap -= self._each_covariate(self._in_tie, risk.rows)[:, self.tied] / risk.in_tie[self.tied]
         residuals = self.event_sums - self.masses * mean
-        residuals[:, tied] -= (each * efron.excess)[tied] * gap
-        return value, residuals, informations
+        residuals[:, self.tied] -= (self.masses / self.counts * risk.efron.excess)[self.tied] * gap
+        return Derivatives(risk, mean, gap, residuals)
+
+    def _exposure(self, risk: _Risk, whole: np.ndarray, excess: np.ndarray) -> np.ndarray:
+        """Each row's sum of `whole`/(risk at the tie) over its ties. An event has left for `excess` of its own."""
+        cumulative = np.append(0, np.cumsum(whole / risk.at_risk))
+        exposure = cumulative[self.last] - cumulative[self.first]
+        exposure[self.events] -= (excess / risk.in_tie)[self.tie]
+        return risk.rows * exposure
+
+    def information(self, at: Derivatives, factor: np.ndarray | float = 1.0) -> np.ndarray:
+        """The information, with each tie's term multiplied by a factor."""
+        mass = factor * self.masses
+        excess = mass / self.counts * at.risk.efron.excess
+        squares = mass / self.counts * at.risk.efron.squares
+        mixed = at.mean[:, self.tied] * excess[self.tied] @ at.gap.T
+        of_means = at.mean * mass @ at.mean.T + mixed + mixed.T + at.gap * squares[self.tied] @ at.gap.T
+        return self.z * self._exposure(at.risk, mass + excess, excess) @ self.z.T - of_means
+
+    def scores(self, at: Derivatives) -> np.ndarray:
+        """Each row's score residual ∫ (z − mean) dM, times its weight, as (row, covariate) in the data's order."""
+        excess = self.masses / self.counts * at.risk.efron.excess
+        squares = self.masses / self.counts * at.risk.efron.squares
+        expected = self._exposure(at.risk, self.masses + excess, excess)
+        scores = np.empty(self.z.shape)
+        for z, mean, gap_of_tied, found in zip(self.z, at.mean, at.gap, scores, strict=True):
+            gap = np.zeros_like(mean)
+            gap[self.tied] = gap_of_tied
+            seen = mean + excess / self.masses * gap
+            left = excess * mean + squares * gap
+            own = self._exposure(at.risk, self.masses * seen + left, left) - z * expected
+            own[self.events] += self.weight[self.events] * (z[self.events] - seen[self.tie])
+            found[self.order] = own
+        return scores.T
+
+    def _step(self, theta: np.ndarray, _: np.ndarray) -> newton.Step[np.ndarray]:
+        """Newton's step, no longer than 5 sd of a covariate, with the covariance as its state."""
+        at = self.derivatives(theta)
+        covariance = np.linalg.inv(self.information(at) + 1e-13 * self.masses.sum() * np.eye(len(theta)))
+        score = at.residuals.sum(axis=1)
+        direction = covariance @ score
+        direction *= 5 / np.abs(direction).max(initial=5)
+        return newton.Step(
+            direction=direction,
+            gain=score @ direction,
+            height=at.risk.value,
+            objective=lambda trial: self._risk(trial).value,
+            is_last=score @ direction < 1e-7,
+            state=covariance,
+        )
 
     def maximise(self) -> Estimate:
-        """Newton's method with halving. A component is infinite if it keeps moving once the likelihood is flat."""
-        theta = np.zeros(len(self.z))
-        value, residuals, (information,) = self.terms(theta, 1.0)
-        ridge = 1e-13 * self.masses.sum() * np.eye(len(theta))
-        for _ in range(60):
-            score = residuals.sum(axis=1)
-            covariance = np.linalg.inv(information + ridge)
-            step = covariance @ score
-            if score @ step < 1e-7:
-                break
-            for length in 0.5 ** np.arange(30) * min(1, 5 / np.abs(step).max()):
-                with np.errstate(all="ignore"):
-                    trial = self.terms(theta + length * step, 1.0)
-                if np.isfinite(trial[0]) and trial[0] >= value - 1e-12 * abs(value):
-                    theta, (value, residuals, (information,)) = theta + length * step, trial
-                    break
-            else:
-                break
-        else:
-            convergence.warn_unconverged("the partial likelihood's maximum")
-        infinite = (np.abs(step) > 0.01) | (np.diag(covariance) > 1e6)
-        theta = theta + step * ~infinite
-        if not infinite.any():
-            covariance = np.linalg.inv(self.terms(theta, 1.0)[2][0])
-        return Estimate(theta, covariance, infinite)
+        """A component is infinite if it keeps moving once the likelihood is flat."""
+        theta, last = newton.maximise(self._step, np.zeros(len(self.z)), np.eye(0))
+        if not last.gain < 1e-2:
+            alerts.warn_unconverged("the partial likelihood's maximum")
+        infinite = (np.abs(last.direction) > 0.01) | (np.diag(last.state) > 1e6)
+        return Estimate(theta + last.direction * ~infinite, infinite)
+
+    def influence(self) -> Influence:
+        """In the covariates' own units. A component that is infinite is NaN."""
+        theta, infinite = self.maximise()
+        at = self.derivatives(theta)
+        ridge = 1e-13 * self.masses.sum() * infinite.any() * np.eye(len(theta))
+        covariance = np.linalg.inv(self.information(at) + ridge)
+        units = np.where(infinite, np.nan, 1 / self.spread)
+        return Influence(
+            form="plug-in",
+            centre=theta * units,
+            pulls=self.scores(at) @ (covariance * units),
+            covariance=covariance * np.outer(units, units),
+        )

@@ -1,8 +1,11 @@
 """Tied and rounded times. A recorded time that several events share stands for the interval that ends there."""
 
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
+
+from bvmzoo.models.aliases import Array
 
 # For looking a time up among edges that were computed from it.
 TOLERANCE = 1e-12
@@ -28,10 +31,12 @@ class Rounding(NamedTuple):
         zero: What a recorded time of 0 stands for, if an event has it.
     """
 
-    intervals: Any
-    zero: Any
+    intervals: Array
+    zero: Array
 
-    def read(self, time: Any, event: Any, entry: Any, xp: Any = np) -> tuple[Any, Any, Any]:
+    def read(
+        self, time: Array, event: Array, entry: Array, xp: ModuleType = np
+    ) -> tuple[Array, Array, Array]:
         """Each row's time at risk without an event, (entry, exit], and the width of its event's interval.
 
         The width is 0 for an exact time. An entry or a censoring inside an interval moves to the interval's
@@ -48,13 +53,13 @@ class Rounding(NamedTuple):
         start, end = self.around(time)
         return np.where(time > start, end, time)
 
-    def around(self, time: Any, xp: Any = np) -> tuple[Any, Any]:
+    def around(self, time: Array, xp: ModuleType = np) -> tuple[Array, Array]:
         """The start and the end of the first interval that ends at or after each time."""
         index = xp.searchsorted(self.intervals[1][:-1], time * (1 - TOLERANCE))
         return self.intervals[0][index], self.intervals[1][index]
 
     @staticmethod
-    def _floor(time: Any, start: Any, end: Any, xp: Any) -> Any:
+    def _floor(time: Array, start: Array, end: Array, xp: ModuleType) -> Array:
         return xp.where((time > start) & (time < end * (1 - TOLERANCE)), start, time)
 
 

@@ -11,8 +11,9 @@ import xarray as xr
 from bvmzoo.models import checks
 from bvmzoo.models._inputs import frames
 from bvmzoo.models._truths import functions
+from bvmzoo.models.aliases import Seed
 from bvmzoo.models.contract import PriorDraw
-from bvmzoo.models.cox.inputs import assemble
+from bvmzoo.models.cox.inputs import Source, SurvivalRows, assemble
 from bvmzoo.priors import Prior, RLProcess
 
 
@@ -54,7 +55,7 @@ def truth(beta: float = 2.0, theta: Any = 0.7) -> Truth:
 
 
 @checks.checks_keywords
-def simulate(truth: Truth, n: int, seed: Any = None) -> xr.Dataset:
+def simulate(truth: Truth, n: int, seed: Seed = None) -> xr.Dataset:
     """n independent rows, as `data` returns them."""
     rng, n = np.random.default_rng(seed), checks.count(n, "n")
     checks.covariates_fit(len(truth.theta), rows=n)
@@ -64,19 +65,15 @@ def simulate(truth: Truth, n: int, seed: Any = None) -> xr.Dataset:
     censoring = np.minimum(rng.uniform(0, 2, n), 1)
     if not (failure <= censoring).any():
         raise ValueError("There are no events: every simulated row is censored.")
-    rows = {"time": np.minimum(failure, censoring), "event": failure <= censoring, "covariates": z}
-    source: dict[str, Any] = {
-        "encoding": asdict(frames.Encoding(truth.labels)),
-        "time": "time",
-        "strata": [],
-        "offset": None,
-        "frame_rows": n,
-    }
+    rows = SurvivalRows.given(np.minimum(failure, censoring), event=failure <= censoring, covariates=z)
+    source = Source(
+        encoding=asdict(frames.Encoding(truth.labels)), time="time", strata=[], offset=None, frame_rows=n
+    )
     coords = {"row": np.arange(n), "covariate": np.array(truth.labels, dtype=str)}
     return assemble(rows, coords, source).assign_attrs(horizon=1.0)
 
 
-def prior_draw(n: int, seed: Any = None, prior: Prior | None = None) -> PriorDraw:
+def prior_draw(n: int, seed: Seed = None, prior: Prior | None = None) -> PriorDraw:
     """A truth with one covariate, drawn from θ ~ N(0, 1) and the prior on the log hazard."""
     rng, prior = np.random.default_rng(seed), prior or RLProcess(1.6, scale=0.5)
     return PriorDraw(Truth(rng.normal(), functions.draw_path(prior, n, rng, 32)), prior, pm.Normal.dist(0, 1))

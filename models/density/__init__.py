@@ -1,7 +1,7 @@
 """Density estimation with p ∝ exp(w) on an interval, where θ is a linear functional of p."""
 
 from bvmzoo.models.density.contraction import distances, rate_bounds
-from bvmzoo.models.density.efficiency import efficient_gaussian
+from bvmzoo.models.density.efficiency import efficient_gaussian, influence
 from bvmzoo.models.density.expansion import local
 from bvmzoo.models.density.factory import model, paper_prior, plan
 from bvmzoo.models.density.inputs import data
@@ -13,6 +13,7 @@ __all__ = [
     "data",
     "distances",
     "efficient_gaussian",
+    "influence",
     "local",
     "model",
     "paper_prior",

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import xarray as xr
 from scipy.special import softmax
 
-from bvmzoo.models._core import fits
+from bvmzoo.models._results.fit import Fit
 from bvmzoo.models._truths import cells
 from bvmzoo.models._truths.bounds import theory_bounds
+from bvmzoo.models.aliases import Seed
 from bvmzoo.models.density.prediction import fitted_law
 from bvmzoo.models.density.truths import Truth
 from bvmzoo.priors import Prior, RLProcess
@@ -22,7 +22,7 @@ def distances(
     prior: Prior | None = None,
     fit: xr.DataTree | None = None,
     draws: int = 1000,
-    seed: Any = None,
+    seed: Seed = None,
 ) -> xr.Dataset:
     """Posterior draws of the distances to the true density: `l2`, `hellinger` (‖√p − √p₀‖₂) and `sup`.
 
@@ -40,8 +40,10 @@ def distances(
         raise ValueError(
             "The density model has no exact posterior. Pass fit=sample(density.model(data, prior))."
         )
-    w, rng = fitted_law(fit).log_density(cells.MIDDLES), np.random.default_rng(seed)
-    for process, size, own in fits.picked(fit):
+    view = Fit(fit, "density")
+    w = fitted_law(view).log_density(cells.MIDDLES)
+    rng = np.random.default_rng(seed)
+    for process, size, own in view.components():
         if isinstance(process, RLProcess) and process.scale != "learn" and process.n_terms is None:
             w[:, own] += _tail(process, size) @ rng.standard_normal((cells.COUNT, own.sum()))
     p, true = softmax(w, axis=0).T * cells.COUNT, truth.density(cells.MIDDLES)

@@ -4,16 +4,24 @@ import numpy as np
 import xarray as xr
 
 from bvmzoo.models import checks
+from bvmzoo.models._approx.influence import Form, Influence
 from bvmzoo.models._truths import functions
-from bvmzoo.models.density.inputs import VARIABLES
 from bvmzoo.models.density.truths import POINTS, Truth
 from bvmzoo.models.records import Gaussian
 
 
 def efficient_gaussian(data: xr.Dataset, truth: Truth | None = None) -> Gaussian:
     """The oracle form takes the variance from the truth, and the plug-in form from the sample."""
-    a = checks.variables(data, VARIABLES, "density")["influence"]
+    return influence(data, truth).gaussian()
+
+
+def influence(data: xr.Dataset, truth: Truth | None = None) -> Influence:
+    """Each value's pull, (a(X) − θ)/n. The plug-in form is NaN if a is constant on the sample."""
+    a = checks.variables(data, ["influence"], "density")["influence"]
+    form: Form
     if truth is None:
-        return Gaussian.of(a.mean() if np.ptp(a) else np.nan, (a.var(ddof=1) or np.nan) / len(a))
-    variance = truth.masses @ (functions.values(truth.functional or np.asarray, POINTS) - truth.theta) ** 2
-    return Gaussian.of(a.mean(), variance / len(a), form="oracle")
+        form, theta, variance = "plug-in", a.mean(), a.var(ddof=1) if np.ptp(a) else np.nan
+    else:
+        form, theta = "oracle", truth.theta
+        variance = truth.masses @ (functions.values(truth.functional or np.asarray, POINTS) - theta) ** 2
+    return Influence.from_scores(form, at=theta, scores=(a - theta) / variance, covariance=variance / len(a))

@@ -5,6 +5,7 @@ import xarray as xr
 from scipy.special import logsumexp
 
 from bvmzoo.models import checks
+from bvmzoo.models._results.fit import Fit
 from bvmzoo.models._truths import cells, functions
 from bvmzoo.models.density.prediction import fitted_law
 from bvmzoo.models.density.truths import Truth
@@ -34,6 +35,6 @@ def local(data: xr.Dataset, truth: Truth) -> Local:
         function_score=(counts - len(x) * mass) / np.sqrt(len(x)),
         log_ratio=lambda theta, f: counts @ (f - f0) - len(x) * logsumexp(f - f0, b=mass),
         basis=cells.basis,
-        draws=lambda idata: fitted_law(idata).log_density(cells.MIDDLES),
+        draws=lambda idata: fitted_law(Fit(idata, "density")).log_density(cells.MIDDLES),
         centred=True,
     )

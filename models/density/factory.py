@@ -1,28 +1,27 @@
 """From a sample to a PyMC model."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bvmzoo.models import checks
-from bvmzoo.models._core import index, laplace, nuisance, theta
-from bvmzoo.models._core.logistic import Intervals, Logistic
-from bvmzoo.models._core.nuisance import Hyperprior, Normal
-from bvmzoo.models._core.part import Part, linear_natural
-from bvmzoo.models._core.plan import Plan, assemble
-from bvmzoo.models._graph.reduction import reduced
-from bvmzoo.models.density.inputs import VARIABLES
-from bvmzoo.models.density.likelihood import GRID_VARIABLES, Counts, counts, likelihood
-from bvmzoo.priors import Prior, Process, RLProcess
+from bvmzoo.models import checks, planning
+from bvmzoo.models._graph.plan import Plan
+from bvmzoo.models._terms import index, theta_priors
+from bvmzoo.models._terms.function import Function, Ladder, Processes
+from bvmzoo.models._terms.levels import Level
+from bvmzoo.models._terms.term import Blocked, Normal
+from bvmzoo.models.aliases import Tensor
+from bvmzoo.models.density.family import DensityFamily
+from bvmzoo.models.density.inputs import Details, Grid
+from bvmzoo.priors import Prior, RLProcess
 
 DEFAULT_PRIOR = RLProcess(1.5, scale="learn")
-_SIZES, _SCALE = (16, 32, 64, 128, 256, 512), Normal(np.log(100), 2.0)
+_SIZES = (16, 32, 64, 128, 256, 512)
+_SCALE = Normal(np.log(100), 2.0)
 
 
 @checks.checks_keywords
-def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) -> pm.Model:
+def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> pm.Model:
     """p = exp(w)/∫exp(w), with a Gaussian process prior on w.
 
     Args:
@@ -38,60 +37,28 @@ def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None)
     return plan(data, prior, theta_prior).build()
 
 
-def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) -> Plan:
+def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> Plan:
     """The arrays of `model`."""
-    theta.refuse_for_functional(theta_prior)
-    x, _, edges, functional = checks.variables(data, VARIABLES, "density").values()
-    grid = checks.variables(data, GRID_VARIABLES, "density")
-    processes, weights = nuisance.components(prior, DEFAULT_PRIOR, len(x))
-    ends, continuous = (edges[0], edges[-1]), x[~np.isin(x, grid["atoms"])]
-    axis = index.tapering(continuous, *ends) if processes[0].scale == "learn" else index.plain(*ends)
-    middles, tally = axis((edges[1:] + edges[:-1]) / 2), Counts(*reduced(counts, x, *grid.values()))
-    resolution = min(len(edges) / 2, len(np.unique(continuous)))
-    with np.errstate(divide="ignore"):
-        log_widths, log_shares = np.log(tally.open_widths), np.log(tally.shares)
-
-    def fit(process: Process) -> Part:
-        hyper = Hyperprior(nuisance.hyperprior(process, _SCALE, None).scale, None)
-
-        def rung(size: int, below: laplace.Mode | None) -> laplace.Mode:
-            design = laplace.design(nuisance.interval_design(process, middles, size), process, hyper)
-            intervals = Intervals(tally.rounded, design[tally.cells][None], log_shares[None])
-            target = Logistic(
-                statistic=tally.exact @ design,
-                n=len(continuous),
-                design=design,
-                log_widths=log_widths,
-                intervals=intervals if len(tally.rounded) else None,
-            )
-            return laplace.find_mode(target, hyper, laplace.start(below, 0, 1, size), np.eye(0))
-
-        mode = nuisance.climb(process, _SIZES, rung, resolution=resolution)
-        basis = nuisance.interval_design(process, middles, mode.x.shape[1] - 1)
-        return Part(
-            process,
-            hyper,
-            mode.scale,
-            mode.evidence,
-            mode.quadratic.hessian,
-            linear_natural(mode),
-            basis=basis,
+    theta_priors.refuse_for_functional(theta_prior)
+    grid = Grid.of(data)
+    x, edges = data["x"].values, grid.edges
+    continuous = x[~np.isin(x, grid.atoms)]
+    processes = Processes.of(prior, default=DEFAULT_PRIOR, n=len(x))
+    ends = edges[0], edges[-1]
+    axis = index.tapering(continuous, *ends) if processes.follows_data else index.plain(*ends)
+    terms: list[Blocked] = [
+        Function(
+            processes=processes,
+            ladder=Ladder(_SIZES, resolution=min(len(edges) / 2, len(np.unique(continuous)))),
+            scale_prior=_SCALE,
+            index=axis,
+            points=axis((edges[1:] + edges[:-1]) / 2),
         )
-
-    fixed = grid | {"functional": functional}
-    if len(tally.atoms):
-        odds, variance = tally.atoms / len(continuous), 1 / tally.atoms + 1 / len(continuous)
-        fixed["atom_whitening"] = np.array([np.log(odds), np.sqrt(variance)])
-    return assemble(
-        "density",
-        likelihood,
-        [fit(process) for process in processes],
-        weights,
-        data={"x_data": (("point",), x)},
-        fixed=fixed,
-        coords={"atom": grid["atoms"]} if len(tally.atoms) else {},
-        recipe={"index": axis, "name": data["x"].attrs["long_name"]},
-    )
+    ]
+    if len(grid.atoms):
+        terms.append(Level(name="atom_log_odds", loc=-2.0, sd=3.0, along={"atom": grid.atoms}))
+    family = DensityFamily(x, grid, functional=data["functional"].values)
+    return planning.plan("density", data, terms, family, details=Details(data["x"].attrs["long_name"]))
 
 
 def paper_prior(alpha: float, brownian: bool = False) -> RLProcess:

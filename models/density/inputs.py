@@ -1,24 +1,58 @@
 """From a sample to checked data on an interval."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from bvmzoo.models import checks
-from bvmzoo.models._core import index
 from bvmzoo.models._inputs import recording
+from bvmzoo.models._terms import index
 from bvmzoo.models._truths import functions
+from bvmzoo.models.aliases import Array
 from bvmzoo.models.density.support import default_support
 
-VARIABLES = ("x", "influence", "edges", "functional")
+
+class Grid(NamedTuple):
+    """The cells on which the density is constant, and how the sample was recorded.
+
+    Attributes:
+        edges: The ends of the cells.
+        open_widths: Each cell's width, or 0 if an atom has closed it.
+        marks: See `Rounding`.
+        steps: See `Rounding`.
+        atoms: The values that are point masses.
+    """
+
+    edges: Array
+    open_widths: Array
+    marks: Array
+    steps: Array
+    atoms: Array
+
+    @classmethod
+    def of(cls, data: xr.Dataset) -> Self:
+        return cls(**checks.variables(data, cls._fields, "density"))
+
+    @property
+    def rounding(self) -> recording.Rounding:
+        return recording.Rounding(self.marks, self.steps)
+
+
+@dataclass(frozen=True)
+class Details:
+    """What a fit records for its outputs: the sample's name."""
+
+    name: str
 
 
 @checks.checks_keywords
 def data(
-    x: Any,
+    x: ArrayLike,
     *,
-    support: Any = None,
+    support: ArrayLike | None = None,
     functional: functions.Function | None = None,
     missing: checks.Missing = "raise",
 ) -> xr.Dataset:

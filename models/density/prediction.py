@@ -1,16 +1,16 @@
 """The fitted density, distribution function and quantiles."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
 from bvmzoo.models import checks
-from bvmzoo.models._core import fits
-from bvmzoo.models._core.index import Index
-from bvmzoo.models._core.nuisance import interval_design
 from bvmzoo.models._results import bands
+from bvmzoo.models._results.fit import Fit
+from bvmzoo.models.density.inputs import Details
 
 _KINDS = ("density", "cdf", "quantile")
 
@@ -29,27 +29,28 @@ class _Law(NamedTuple):
     masses: np.ndarray
 
 
-def fitted_law(idata: xr.DataTree) -> _Law:
+def fitted_law(fit: Fit) -> _Law:
     """Read the law's draws from a fit."""
-    index, path = Index(*fits.recipe(idata, "density")["index"]), fits.paths(idata, interval_design)
-    edges, has_atoms = fits.constant(idata, "edges"), fits.has(idata, "atom_log_odds")
-    widths = fits.constant(idata, "open_widths") if has_atoms else np.diff(edges)
-    w = path(index((edges[1:] + edges[:-1]) / 2))
+    function = fit.function()
+    edges = fit.constant("edges")
+    has_atoms = fit.has("atom_log_odds")
+    widths = fit.constant("open_widths") if has_atoms else np.diff(edges)
+    w = function((edges[1:] + edges[:-1]) / 2)
     total = logsumexp(w, b=widths[:, None], axis=0)
     masses = np.exp(w - total) * widths[:, None]
     if has_atoms:
-        odds, atoms = np.exp(fits.draws(idata, "atom_log_odds")).T, fits.constant(idata, "atoms")
+        odds, atoms = np.exp(fit.draws("atom_log_odds")).T, fit.constant("atoms")
         total += np.log1p(odds.sum(axis=0))
         at = np.searchsorted(edges, atoms)
         masses = np.insert(masses, at, odds, axis=0) / (1 + odds.sum(axis=0))
         edges = np.insert(edges, at, atoms)
-    return _Law(lambda x: path(index(x)) - total, edges, masses)
+    return _Law(lambda x: function(x) - total, edges, masses)
 
 
 @checks.checks_keywords
 def predict(
     idata: xr.DataTree,
-    x: Any = None,
+    x: ArrayLike | None = None,
     *,
     kind: Literal["density", "cdf", "quantile"] = "density",
     ci_prob: float = 0.95,
@@ -65,7 +66,9 @@ def predict(
     """
     if kind not in _KINDS:
         raise ValueError(f"There is no kind {kind!r}. {checks.nearest(kind, _KINDS)}")
-    name, (curve, edges, masses) = fits.recipe(idata, "density")["name"], fitted_law(idata)
+    fit = Fit(idata, "density")
+    name = fit.details(Details).name
+    curve, edges, masses = fitted_law(fit)
     reference = np.unique(edges)
     if kind == "density":
         # The square root steadies the variance, and keeps the band narrow where the density vanishes.

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -12,6 +11,7 @@ from scipy.special import softmax
 from bvmzoo.models import checks
 from bvmzoo.models._inputs.recording import EXACT, Sample
 from bvmzoo.models._truths import functions
+from bvmzoo.models.aliases import Seed
 from bvmzoo.models.contract import PriorDraw
 from bvmzoo.models.density.inputs import assemble
 from bvmzoo.priors import Prior, RLProcess
@@ -76,14 +76,14 @@ def truth(
 
 
 @checks.checks_keywords
-def simulate(truth: Truth, n: int, seed: Any = None) -> xr.Dataset:
+def simulate(truth: Truth, n: int, seed: Seed = None) -> xr.Dataset:
     """n independent points, as `data` returns them."""
     uniform = np.random.default_rng(seed).random(checks.count(n, "n"))
     x = np.interp(uniform, np.append(0, truth.masses.cumsum()), _EDGES)
     return assemble(Sample(x, EXACT, atoms=np.zeros(0)), 0.0, 1.0, truth.functional, "x")
 
 
-def prior_draw(n: int, seed: Any = None, prior: Prior | None = None) -> PriorDraw:
+def prior_draw(n: int, seed: Seed = None, prior: Prior | None = None) -> PriorDraw:
     """A truth drawn from the prior on the log density."""
     prior = prior or RLProcess(1)
     return PriorDraw(Truth(functions.draw_path(prior, n, np.random.default_rng(seed), 128)), prior, None)

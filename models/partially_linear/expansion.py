@@ -3,17 +3,17 @@
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models import checks
+from bvmzoo.models._results.fit import Fit
 from bvmzoo.models._truths import cells, functions
 from bvmzoo.models.lan import Local
-from bvmzoo.models.partially_linear.inputs import ROW_VARIABLES
+from bvmzoo.models.partially_linear.inputs import RegressionRows
 from bvmzoo.models.partially_linear.prediction import smooth_term
 from bvmzoo.models.partially_linear.truths import Truth
 
 
 def local(data: xr.Dataset, truth: Truth) -> Local:
     """The expansion about the truth that simulated the data, with the noise held at its true value."""
-    y, z, x = checks.variables(data, ROW_VARIABLES, "partially_linear").values()
+    y, z, x = RegressionRows.of(data)
     (n, p), cell, gain = z.shape, cells.index(x), truth.noise**-2
     f0, gamma = (functions.values(function, cells.MIDDLES) for function in (truth.function, truth.gamma))
     noise = y - z @ truth.theta - functions.values(truth.function, x)
@@ -34,5 +34,5 @@ def local(data: xr.Dataset, truth: Truth) -> Local:
         function_score=gain * np.bincount(cell, noise, cells.COUNT) / np.sqrt(n),
         log_ratio=log_ratio,
         basis=cells.basis,
-        draws=lambda idata: smooth_term(idata)(cells.MIDDLES),
+        draws=lambda idata: smooth_term(Fit(idata))(cells.MIDDLES),
     )

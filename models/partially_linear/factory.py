@@ -1,17 +1,24 @@
 """From regression data to a PyMC model, or to θ's exact posterior."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bvmzoo.models import checks
-from bvmzoo.models._core import linear, theta
-from bvmzoo.models._core.plan import Plan, assemble, row_labels
-from bvmzoo.models.partially_linear.design import Design
-from bvmzoo.models.partially_linear.inputs import ROW_VARIABLES
-from bvmzoo.models.partially_linear.likelihood import likelihood
+from bvmzoo.models import checks, planning
+from bvmzoo.models._approx import exact
+from bvmzoo.models._families.gaussian import GaussianFamily
+from bvmzoo.models._graph.plan import Plan
+from bvmzoo.models._graph.trees import Stored
+from bvmzoo.models._terms.function import Function
+from bvmzoo.models._terms.levels import Level
+from bvmzoo.models._terms.linear import Linear
+from bvmzoo.models._terms.smooth import Smooth
+from bvmzoo.models._terms.term import Blocked
+from bvmzoo.models.aliases import Tensor
+from bvmzoo.models.partially_linear.guard import GuardedLinear
+from bvmzoo.models.partially_linear.inputs import Details, RegressionRows
 from bvmzoo.models.records import ExactPosterior
 from bvmzoo.priors import Prior, RLProcess
 
@@ -19,14 +26,14 @@ DEFAULT_PRIOR = RLProcess(1, scale="learn")
 
 
 @checks.checks_keywords
-def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) -> pm.Model:
+def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> pm.Model:
     """y = θ′z + f(x) + noise, with a Gaussian process prior on f and unknown noise.
 
     Args:
         data: From `data` or `simulate`.
-        prior: An `RLProcess`, a `SeriesProcess` or a mixture. By default it is `RLProcess(1, scale="learn")`.
-            A learned scale comes with a free level, an index that follows the data, and a mean for f that
-            moves with θ along an estimate of E[z | x], so that smoothing f does not bias θ.
+        prior: A `Process` or a mixture. By default it is `RLProcess(1, scale="learn")`. A learned scale comes
+            with a free level, an index that follows the data, and a mean for f that moves with θ along an
+            estimate of E[z | x], so that smoothing f does not bias θ.
         theta_prior: A PyMC distribution made with `.dist`, for one coefficient or for all. By default
             θ ~ N(0, 100 Var(y) Cov(z)⁻¹).
 
@@ -36,43 +43,54 @@ def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None)
     return plan(data, prior, theta_prior).build()
 
 
-def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) -> Plan:
+class _Specification(NamedTuple):
+    linear: GuardedLinear
+    function: Function
+    family: GaussianFamily
+
+    @property
+    def terms(self) -> list[Blocked]:
+        return [self.linear, self.function, *[Level()] * self.function.processes.needs_level]
+
+
+def _specify(data: xr.Dataset, prior: Prior | None, theta_prior: Tensor | None) -> _Specification:
+    rows = RegressionRows.of(data)
+    smooth = Smooth("x", DEFAULT_PRIOR if prior is None else prior, prefix="")
+    function = smooth.function(data)
+    processes = function.processes
+    linear = Linear(prior=theta_prior, centre=rows.covariates.mean(axis=0) * processes.centres_covariates)
+    guarded = GuardedLinear.of(data, linear, function.design, is_on=processes.learns_scale)
+    return _Specification(guarded, function, GaussianFamily(rows.y, offset=guarded.offset))
+
+
+def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> Plan:
     """The arrays of `model`."""
-    design = Design(data, prior, DEFAULT_PRIOR)
-    theta_prior = theta.checked(theta_prior, len(design.centre))
-    parts = [design.part(process, theta_prior) for process in design.processes]
-    fixed = {
-        "centre": design.centre,
-        "knots": design.knots,
-        "gamma": design.gamma,
-        "pilot": design.pilot,
-        "noise_prior": design.noise,
-    }
-    fixed |= {"theta_root": np.linalg.cholesky(design.default, upper=True)} if theta_prior is None else {}
-    containers = {
-        "y_data" if name == "y" else name: (data[name].dims, data[name].values) for name in ROW_VARIABLES
-    }
-    coords = {"covariate": data["covariate"].values} | row_labels(data)
-    recipe = {"index": design.index, "names": [data[name].attrs["long_name"] for name in ("x", "y")]}
-    return assemble(
+    specified = _specify(data, prior, theta_prior)
+    return planning.plan(
         "partially_linear",
-        likelihood,
-        parts,
-        design.weights,
-        data=containers,
-        fixed=fixed,
-        coords=coords,
-        recipe=recipe,
-        theta_prior=theta_prior,
+        data,
+        specified.terms,
+        specified.family,
+        details=Details(names=[data[name].attrs["long_name"] for name in ("x", "y")]),
+        extras=[Stored("pilot", specified.linear.pilot)],
     )
 
 
 @checks.checks_keywords
 def exact_posterior(data: xr.Dataset, prior: Prior | None = None) -> ExactPosterior:
     """θ's posterior under `model(data, prior)`, with all else integrated out."""
-    design = Design(data, prior, DEFAULT_PRIOR)
-    fits = [design.fit(process) for process in design.processes]
-    return linear.exact(fits, design.processes, design.weights, list(data["covariate"].values))
+    specified = _specify(data, prior, None)
+    family = specified.family
+    each = []
+    for found in planning.approximate(data, specified.terms, family):
+        theta, function, *level = found.blocks
+        blocks = [theta, *level, function]
+        picks_theta = exact.Functional(constant=0.0, on_others=np.eye(theta.size, theta.size + len(level)))
+        likelihood = family.likelihood(blocks)
+        each.append(
+            exact.integrate(likelihood, blocks, noise=family.noise, n_rows=len(family.y), theta=picks_theta)
+        )
+    return exact.posterior(each, specified.function.processes, list(data["covariate"].values))
 
 
 def paper_prior(alpha: float) -> RLProcess:

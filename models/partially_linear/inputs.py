@@ -1,21 +1,40 @@
 """From a data frame to checked regression data."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 import xarray as xr
 
 from bvmzoo.models import checks
+from bvmzoo.models._additive.identification import refuse_functions_of_smooth
 from bvmzoo.models._inputs import frames, wild
-from bvmzoo.models.partially_linear.identification import refuse_functions_of_smooth
+from bvmzoo.models.aliases import Frame
 
-ROW_VARIABLES = ("y", "covariates", "x")
+
+class RegressionRows(NamedTuple):
+    """The variables of checked regression data."""
+
+    y: np.ndarray
+    covariates: np.ndarray
+    x: np.ndarray
+
+    @classmethod
+    def of(cls, data: xr.Dataset) -> Self:
+        return cls(**checks.variables(data, cls._fields, "partially_linear"))
+
+
+@dataclass(frozen=True)
+class Details:
+    """What a fit records for its outputs: the names of x and y."""
+
+    names: list[str]
 
 
 @checks.checks_keywords
 def data(
-    df: Any,
+    df: Frame,
     y: Hashable,
     covariates: Sequence[Hashable] | None = None,
     *,

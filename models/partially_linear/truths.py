@@ -9,6 +9,7 @@ import xarray as xr
 
 from bvmzoo.models import checks
 from bvmzoo.models._truths import functions
+from bvmzoo.models.aliases import Seed
 from bvmzoo.models.contract import PriorDraw
 from bvmzoo.models.partially_linear.inputs import assemble
 from bvmzoo.priors import Prior, RLProcess
@@ -44,7 +45,7 @@ def truth(beta: float = 2.0, theta: Any = 0.7, *, gamma_beta: float | None = Non
 
 
 @checks.checks_keywords
-def simulate(truth: Truth, n: int, seed: Any = None) -> xr.Dataset:
+def simulate(truth: Truth, n: int, seed: Seed = None) -> xr.Dataset:
     """n independent rows, as `data` returns them."""
     rng, n, p = np.random.default_rng(seed), checks.count(n, "n"), len(truth.theta)
     checks.covariates_fit(p, rows=n)
@@ -56,7 +57,7 @@ def simulate(truth: Truth, n: int, seed: Any = None) -> xr.Dataset:
     )
 
 
-def prior_draw(n: int, seed: Any = None, prior: Prior | None = None) -> PriorDraw:
+def prior_draw(n: int, seed: Seed = None, prior: Prior | None = None) -> PriorDraw:
     """A truth with one covariate, drawn from θ ~ N(0, 1) and the prior on f. The noise's wide prior is not drawn."""
     rng, prior = np.random.default_rng(seed), prior or RLProcess(1)
     drawn = Truth(rng.normal(), functions.draw_path(prior, n, rng), functions.Holder(2, 1.0))

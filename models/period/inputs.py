@@ -1,20 +1,27 @@
 """From arrays to a checked signal and a range of periods."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from bvmzoo.models import checks
 from bvmzoo.models._inputs import arrays
 from bvmzoo.models._periodic import rounded_times, samples
 from bvmzoo.models._periodic.curves import Signal, StretchedCurve
+from bvmzoo.models.aliases import Duration
 
 MAX_CYCLES = 100_000
 
 
 @checks.checks_keywords
-def data(t: Any, y: Any, search: Any, *, noise: Any = None, missing: checks.Missing = "raise") -> xr.Dataset:
+def data(
+    t: ArrayLike,
+    y: ArrayLike,
+    search: tuple[Duration, Duration],
+    *,
+    noise: ArrayLike | None = None,
+    missing: checks.Missing = "raise",
+) -> xr.Dataset:
     """Check samples of a signal whose period is unknown.
 
     Args:
@@ -47,4 +54,5 @@ def signal(data: xr.Dataset) -> Signal:
     """The data as a curve that θ stretches about the middle of the times."""
     plain, (low, high) = samples.curve(data, "y", "period"), data.attrs["search"]
     curve = StretchedCurve(plain.t - data.attrs["origin"], plain.y, plain.weight)
-    return Signal([curve], (low, high), False, False, bool(data.attrs["known_noise"]), len(curve.t))
+    known = bool(data.attrs["known_noise"])
+    return Signal([curve], window=(low, high), circular=False, even=False, known_noise=known, n=len(curve.t))

@@ -1,7 +1,6 @@
 """True periodic signals, and data drawn from them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -10,6 +9,7 @@ import xarray as xr
 from bvmzoo.models import checks
 from bvmzoo.models._periodic import fourier, samples
 from bvmzoo.models._truths import functions
+from bvmzoo.models.aliases import Seed
 from bvmzoo.models.contract import PriorDraw
 from bvmzoo.priors import Prior, SeriesProcess
 
@@ -43,7 +43,7 @@ def truth(beta: float = 2.0, theta: float = 1.0) -> Truth:
 
 
 @checks.checks_keywords
-def simulate(truth: Truth, n: int, seed: Any = None) -> xr.Dataset:
+def simulate(truth: Truth, n: int, seed: Seed = None) -> xr.Dataset:
     """The signal at n uniformly random times, with noise 1."""
     rng = np.random.default_rng(seed)
     t = np.sort(rng.uniform(-0.5, 0.5, checks.count(n, "n"))) * truth.duration
@@ -52,7 +52,7 @@ def simulate(truth: Truth, n: int, seed: Any = None) -> xr.Dataset:
     return xr.Dataset(samples.variables("y", t, y, 1.0), attrs=attrs)
 
 
-def prior_draw(n: int, seed: Any = None, prior: Prior | None = None) -> PriorDraw:
+def prior_draw(n: int, seed: Seed = None, prior: Prior | None = None) -> PriorDraw:
     """A truth drawn from a uniform period and the prior on f."""
     rng, prior = np.random.default_rng(seed), prior or SeriesProcess(2, n_terms=7)
     drawn = Truth(rng.uniform(*Truth.search), fourier.from_prior(prior, n, rng))

@@ -1,6 +1,6 @@
 """The centre θ of a density f(x − θ) with f even. No theorem of the papers covers it."""
 
-from bvmzoo.models.symmetric_density.efficiency import efficient_gaussian
+from bvmzoo.models.symmetric_density.efficiency import efficient_gaussian, influence
 from bvmzoo.models.symmetric_density.expansion import local
 from bvmzoo.models.symmetric_density.factory import model, paper_prior, plan
 from bvmzoo.models.symmetric_density.inputs import data
@@ -11,6 +11,7 @@ __all__ = [
     "Truth",
     "data",
     "efficient_gaussian",
+    "influence",
     "local",
     "model",
     "paper_prior",

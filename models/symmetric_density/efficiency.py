@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 
 from bvmzoo.models import checks
+from bvmzoo.models._approx.influence import Influence
 from bvmzoo.models.records import Gaussian
 from bvmzoo.models.symmetric_density.truths import Truth
 
@@ -14,10 +15,17 @@ def efficient_gaussian(data: xr.Dataset, truth: Truth | None = None) -> Gaussian
     Without one, the score is estimated from ψⱼ(x) = sin((2j − 1) arctan(x/(4 MAD))) for j ≤ ⌈n^(1/5)⌉, and θ
     solves its estimating equation. The variance is a jackknife one, which allows for the fitting of the score.
     """
+    return influence(data, truth).gaussian()
+
+
+def influence(data: xr.Dataset, truth: Truth | None = None) -> Influence:
+    """Each value's pull, from its score −f′/f."""
     x = checks.variables(data, ["x"], "symmetric_density")["x"]
     if truth is not None:
-        step = truth.score(x - truth.theta).mean() / truth.information
-        return Gaussian.of(truth.theta + step, 1 / (len(x) * truth.information), form="oracle")
+        covariance = 1 / (len(x) * truth.information)
+        return Influence.from_scores(
+            "oracle", at=truth.theta, scores=truth.score(x - truth.theta), covariance=covariance
+        )
     n, theta = len(x), float(np.mean(np.quantile(x, [0.15, 0.25, 0.35, 0.65, 0.75, 0.85])))
     width, odd = 4 * np.median(np.abs(x - theta)), 2 * np.arange(np.ceil(n**0.2 - 1e-9)) + 1
     # On rounded data, a wave that spans under four steps would follow the comb of recorded values.
@@ -32,4 +40,5 @@ def efficient_gaussian(data: xr.Dataset, truth: Truth | None = None) -> Gaussian
     # Each point's score, and its slope, under the weights that the other points give.
     others, lever = weights - slopes @ inverse, psi @ inverse
     others += lever * (np.vecdot(psi, others) / np.maximum(1 - np.vecdot(psi, lever), 0.1))[:, None]
-    return Gaussian.of(theta, np.sum(np.vecdot(psi, others) ** 2) / (slopes.sum(axis=0) @ weights) ** 2)
+    pulls = np.vecdot(psi, others) / (slopes.sum(axis=0) @ weights)
+    return Influence(form="plug-in", centre=theta, pulls=pulls[:, None], covariance=pulls @ pulls)

@@ -5,8 +5,7 @@ import xarray as xr
 from scipy.special import logsumexp
 
 from bvmzoo.models import checks
-from bvmzoo.models._core import fits
-from bvmzoo.models._core.nuisance import interval_design
+from bvmzoo.models._results.fit import Fit
 from bvmzoo.models._truths import cells
 from bvmzoo.models.lan import Local
 from bvmzoo.models.symmetric_density.truths import POINTS, Truth
@@ -46,7 +45,7 @@ def local(data: xr.Dataset, truth: Truth) -> Local:
         function_score=(spread(x - truth.theta, 1.0) - n * weight) / np.sqrt(n),
         log_ratio=log_ratio,
         basis=cells.basis,
-        draws=lambda idata: fits.paths(idata, interval_design)(cells.MIDDLES) + base[:, None],
+        draws=lambda idata: Fit(idata).function()(cells.MIDDLES) + base[:, None],
         centred=True,
         offset=base,
     )

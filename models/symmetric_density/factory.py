@@ -1,24 +1,30 @@
 """From a sample to a PyMC model."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bvmzoo.models import checks
-from bvmzoo.models._core import nuisance, theta
-from bvmzoo.models._core.plan import Plan, assemble
+from bvmzoo.models import checks, planning
+from bvmzoo.models._graph.plan import Plan
+from bvmzoo.models._graph.trees import Stored
+from bvmzoo.models._inputs.recording import Rounding
+from bvmzoo.models._terms import theta_priors
+from bvmzoo.models._terms.function import Function, Ladder, Processes
+from bvmzoo.models._terms.term import Normal
+from bvmzoo.models.aliases import Tensor
 from bvmzoo.models.symmetric_density.efficiency import efficient_gaussian
-from bvmzoo.models.symmetric_density.likelihood import likelihood, nodes, tally
-from bvmzoo.models.symmetric_density.marginal import Marginal
+from bvmzoo.models.symmetric_density.inputs import Details
+from bvmzoo.models.symmetric_density.marginal import Sample, Search
+from bvmzoo.models.symmetric_density.observed import SampleData, cell_basis, nodes, tally
 from bvmzoo.priors import Prior, SeriesProcess
 
 DEFAULT_PRIOR = SeriesProcess(2, basis="cosine", scale="learn")
+_SIZES = (8, 16, 32, 64, 128)
+_SCALE = Normal(np.log(2), 1.5)
 
 
 @checks.checks_keywords
-def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) -> pm.Model:
+def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> pm.Model:
     """x has the density f(x − θ), where f is Student's density times the exponential of an even process.
 
     Args:
@@ -33,49 +39,52 @@ def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None)
     return plan(data, prior, theta_prior).build()
 
 
-def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) -> Plan:
+def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> Plan:
     """The arrays of `model`."""
     x = checks.variables(data, ["x"], "symmetric_density")["x"]
-    base, width = tuple(data.attrs["base"]), np.ptp(np.quantile(x, [0.2, 0.8]))
-    processes, weights = nuisance.components(prior, DEFAULT_PRIOR, len(x))
-    nuisance.require_series(processes, even=True)
-    theta_prior, window = theta.checked(theta_prior), (x.min(), x.max())
-    log_prior: Any = np.zeros_like
-    fixed: dict[str, Any] = {"base": base} | ({"theta_range": window} if theta_prior is None else {})
+    processes = Processes.of(prior, default=DEFAULT_PRIOR, n=len(x))
+    processes.require_series(even=True)
+    theta_prior = theta_priors.checked(theta_prior)
+    base = np.array(data.attrs["base"], dtype=float)
+    step, unit = data.attrs["step"], base[2]
+    rounding = Rounding(marks=np.array([data.attrs["mark"]]), steps=np.array([step]))
+    sample = Sample(*tally(x, rounding), nodes=nodes(step, unit), base=base)
+    # The shortest wave is πunit/size long, and one shorter than the step averages to nothing.
+    ladder = Ladder(_SIZES, resolution=np.pi * unit / step if step else len(np.unique(x)) / 3)
+    guess, knots = _first_scan(x, theta_priors.window(theta_prior, (x.min(), x.max()), circular=False))
+    search = Search(
+        sample=sample,
+        log_prior=theta_priors.log_density(theta_prior),
+        function=Function(processes=processes, ladder=ladder, scale_prior=_SCALE),
+        knots=knots,
+        guess=guess,
+    )
+    each = [search.approximate(process) for process in processes.components]
     if theta_prior is not None:
-        window, log_prior = theta.window(theta_prior, window, False), theta.log_density(theta_prior)
+        mean, sd = efficient_gaussian(data).to_dataframe()[["mean", "sd"]].to_numpy().T
+        theta_priors.warn_if_excluded(theta_prior, mean, sd, labels=np.array(["theta"]))
+    observation = SampleData(
+        x=Stored("x_data", x, ("point",)),
+        basis=cell_basis(max(found.blocks[0].size for found in each)),
+        base=Stored("base", base),
+        rounding=rounding,
+        nodes=sample.nodes,
+    )
+    details = Details(data["x"].attrs["long_name"])
+    return planning.assemble(
+        "symmetric_density", data, each, observation, theta_prior=theta_prior, details=details
+    )
+
+
+def _first_scan(x: np.ndarray, window: tuple[float, float]) -> tuple[float, np.ndarray]:
+    """A guess of θ, and knots that span the window and are dense about that guess."""
     # The midpoints of opposite quantiles find the centre even where it lies in a gap of the sample.
     quantiles = np.quantile(x, np.linspace(0.05, 0.95, 13))
-    guess = float(np.median(quantiles + quantiles[::-1]) / 2)
+    guess = np.median(quantiles + quantiles[::-1]) / 2
+    width = np.ptp(np.quantile(x, [0.2, 0.8]))
     around = guess + width / np.sqrt(len(x)) * np.sinh(np.linspace(-4, 4, 13))
     knots = np.unique(np.clip([*window, *quantiles, *around], *window))
-    knots = knots[np.append(True, np.diff(knots) > 1e-9 * width)]
-    marks, steps = (np.array([data.attrs[name]]) for name in ("mark", "step"))
-    fixed |= {"marks": marks, "steps": steps, "nodes": nodes(steps.item(), base[2])}
-    centres, counts = tally(x, marks, steps)
-    # The shortest wave is πunit/size long, and one shorter than the step averages to nothing.
-    resolution = np.pi * base[2] / steps.item() if steps.item() else len(np.unique(x)) / 3
-    parts = [
-        Marginal(centres, counts, fixed["nodes"], base, resolution, process, log_prior).part(
-            knots, float(np.clip(guess, *window))
-        )
-        for process in processes
-    ]
-    if theta_prior is not None:
-        gaussian = efficient_gaussian(data)
-        theta.warn_if_excluded(theta_prior, gaussian.mean.values[None], gaussian.sd.values[None], ["theta"])
-    recipe = {"name": data["x"].attrs["long_name"]}
-    return assemble(
-        "symmetric_density",
-        likelihood,
-        parts,
-        weights,
-        data={"x_data": (("point",), x)},
-        fixed=fixed,
-        coords={},
-        recipe=recipe,
-        theta_prior=theta_prior,
-    )
+    return float(np.clip(guess, *window)), knots[np.append(True, np.diff(knots) > 1e-9 * width)]
 
 
 def paper_prior(alpha: float) -> SeriesProcess:

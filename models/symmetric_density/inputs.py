@@ -1,17 +1,25 @@
 """From a sample to checked data."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy.special import betaln
 
 from bvmzoo.models import checks
 from bvmzoo.models._inputs import recording
 
 
+@dataclass(frozen=True)
+class Details:
+    """What a fit records for its outputs: the sample's name."""
+
+    name: str
+
+
 @checks.checks_keywords
-def data(x: Any, *, missing: checks.Missing = "raise") -> xr.Dataset:
+def data(x: ArrayLike, *, missing: checks.Missing = "raise") -> xr.Dataset:
     """Check a sample from a density that is symmetric about an unknown centre.
 
     Args:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pymc as pm
@@ -11,6 +11,7 @@ from scipy.special import softmax
 
 from bvmzoo.models import checks
 from bvmzoo.models._truths import functions
+from bvmzoo.models.aliases import Seed
 from bvmzoo.models.contract import PriorDraw
 from bvmzoo.models.symmetric_density.inputs import assemble
 from bvmzoo.priors import Prior, SeriesProcess
@@ -84,7 +85,7 @@ def truth(beta: float = 2.0, theta: float = 0.3, *, shape: Literal["heavy", "bim
 
 
 @checks.checks_keywords
-def simulate(truth: Truth, n: int, seed: Any = None) -> xr.Dataset:
+def simulate(truth: Truth, n: int, seed: Seed = None) -> xr.Dataset:
     """n independent points, as `data` returns them."""
     uniform = np.random.default_rng(seed).random(checks.count(n, "n"))
     return assemble(
@@ -94,7 +95,7 @@ def simulate(truth: Truth, n: int, seed: Any = None) -> xr.Dataset:
     )
 
 
-def prior_draw(n: int, seed: Any = None, prior: Prior | None = None) -> PriorDraw:
+def prior_draw(n: int, seed: Seed = None, prior: Prior | None = None) -> PriorDraw:
     """A truth drawn from θ ~ N(0, 1) and the prior on the density."""
     rng, prior = np.random.default_rng(seed), prior or SeriesProcess(2, basis="cosine", n_terms=8)
     drawn = Truth(rng.normal(), _Shape("cauchy", functions.draw_path(prior, n, rng, 64)), 1.0)

@@ -1,6 +1,6 @@
 """The centre of symmetry: y(t) = f(t − θ) + noise, with f even and periodic."""
 
-from bvmzoo.models.symmetry.efficiency import efficient_gaussian
+from bvmzoo.models.symmetry.efficiency import efficient_gaussian, influence
 from bvmzoo.models.symmetry.expansion import local
 from bvmzoo.models.symmetry.factory import exact_posterior, in_proved_region, model, paper_prior, plan
 from bvmzoo.models.symmetry.inputs import data
@@ -13,6 +13,7 @@ __all__ = [
     "efficient_gaussian",
     "exact_posterior",
     "in_proved_region",
+    "influence",
     "local",
     "model",
     "paper_prior",

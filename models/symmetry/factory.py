@@ -1,14 +1,13 @@
 """From a sampled signal to a PyMC model, or to θ's exact posterior."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import xarray as xr
 
 from bvmzoo.models import checks
-from bvmzoo.models._core.plan import Plan
-from bvmzoo.models._periodic import likelihood, marginal
+from bvmzoo.models._graph.plan import Plan
+from bvmzoo.models._periodic import factory
+from bvmzoo.models.aliases import Tensor
 from bvmzoo.models.records import ExactPosterior
 from bvmzoo.models.symmetry.inputs import signal
 from bvmzoo.priors import Prior, SeriesProcess
@@ -17,7 +16,7 @@ DEFAULT_PRIOR = SeriesProcess(2, basis="cosine", scale="learn")
 
 
 @checks.checks_keywords
-def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) -> pm.Model:
+def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> pm.Model:
     """y(t) = level + f((t − θ)/period) + noise, with a cosine series prior on the even function f.
 
     Args:
@@ -32,28 +31,17 @@ def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None)
     return plan(data, prior, theta_prior).build()
 
 
-def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) -> Plan:
+def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> Plan:
     """The arrays of `model`."""
-    return likelihood.plan(
-        "symmetry",
-        _observe,
-        data,
-        signal(data),
-        prior,
-        DEFAULT_PRIOR,
-        theta_prior,
-        ("period",),
-    )
-
-
-def _observe(v: dict[str, Any]) -> None:
-    likelihood.observe(likelihood.PeriodicNormal, v, "y", v["theta"], v["period"])
+    return factory.plan("symmetry", data, signal(data), prior, default=DEFAULT_PRIOR, theta_prior=theta_prior)
 
 
 @checks.checks_keywords
-def exact_posterior(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) -> ExactPosterior:
+def exact_posterior(
+    data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None
+) -> ExactPosterior:
     """θ's posterior under `model(data, prior, theta_prior)`, with all else integrated out."""
-    return marginal.exact(signal(data), prior, DEFAULT_PRIOR, theta_prior)
+    return factory.exact_posterior(signal(data), prior, default=DEFAULT_PRIOR, theta_prior=theta_prior)
 
 
 def paper_prior(alpha: float, truncated: bool = False) -> SeriesProcess:

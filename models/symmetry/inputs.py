@@ -1,17 +1,22 @@
 """From arrays to a checked periodic signal."""
 
-from typing import Any
-
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from bvmzoo.models import checks
 from bvmzoo.models._periodic import rounded_times, samples
 from bvmzoo.models._periodic.curves import Signal
+from bvmzoo.models.aliases import Duration
 
 
 @checks.checks_keywords
 def data(
-    t: Any, y: Any, *, period: Any = 1.0, noise: Any = None, missing: checks.Missing = "raise"
+    t: ArrayLike,
+    y: ArrayLike,
+    *,
+    period: Duration = 1.0,
+    noise: ArrayLike | None = None,
+    missing: checks.Missing = "raise",
 ) -> xr.Dataset:
     """Check samples of a signal that is periodic and symmetric about an unknown centre.
 
@@ -32,4 +37,5 @@ def signal(data: xr.Dataset) -> Signal:
     """The data as a curve that θ shifts. With known noise, n is Σ 1/noise², as in the white-noise model."""
     curve = samples.curve(data, "y", "symmetry")
     known = bool(data.attrs["known_noise"])
-    return Signal([curve], (-curve.period / 4, curve.period / 4), True, True, known, curve.weight.sum())
+    window = -curve.period / 4, curve.period / 4
+    return Signal([curve], window=window, circular=True, even=True, known_noise=known, n=curve.weight.sum())

@@ -1,19 +1,18 @@
 """The fitted symmetric signal."""
 
-from typing import Any
-
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from bvmzoo.models import checks
-from bvmzoo.models._core import fits
 from bvmzoo.models._periodic import prediction
+from bvmzoo.models._results.fit import Fit
 
 
 @checks.checks_keywords
-def predict(idata: xr.DataTree, t: Any = None, *, ci_prob: float = 0.95) -> xr.Dataset:
+def predict(idata: xr.DataTree, t: ArrayLike | None = None, *, ci_prob: float = 0.95) -> xr.Dataset:
     """The signal level + f((t − θ)/period) with bands, at any times. By default they cover one period."""
-    fits.recipe(idata, "symmetry")
-    period, start = float(fits.constant(idata, "period")), float(fits.constant(idata, "y_t").min())
+    fit = Fit(idata, "symmetry")
+    period, start = float(fit.constant("period")), float(fit.constant("y_t").min())
     return prediction.predict(
-        idata, {"y": lambda at, theta: (at - theta) / period}, t, (start, start + period), 201, ci_prob
+        fit, {"y": lambda at, theta: (at - theta) / period}, t, (start, start + period), 201, ci_prob
     )

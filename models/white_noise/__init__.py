@@ -1,7 +1,7 @@
 """Gaussian white noise, dX = f dt + dW/√n, where θ is a linear functional of f."""
 
 from bvmzoo.models.white_noise.contraction import distances, rate_bounds
-from bvmzoo.models.white_noise.efficiency import efficient_gaussian
+from bvmzoo.models.white_noise.efficiency import efficient_gaussian, influence
 from bvmzoo.models.white_noise.expansion import local
 from bvmzoo.models.white_noise.factory import exact_posterior, model, paper_prior, plan
 from bvmzoo.models.white_noise.inputs import data
@@ -14,6 +14,7 @@ __all__ = [
     "distances",
     "efficient_gaussian",
     "exact_posterior",
+    "influence",
     "local",
     "model",
     "paper_prior",

@@ -1,17 +1,18 @@
 """How far the posterior lies from the true signal, and how far the theory says it should."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 import xarray as xr
 from scipy.special import softmax
 
-from bvmzoo.models._core import fits
+from bvmzoo.models._results.fit import Fit
 from bvmzoo.models._truths.bounds import theory_bounds
-from bvmzoo.models.white_noise.factory import components, fit_process
+from bvmzoo.models.aliases import Seed
+from bvmzoo.models.white_noise.factory import Specification
 from bvmzoo.models.white_noise.truths import Truth, padded
-from bvmzoo.priors import Prior, Process
+from bvmzoo.priors import Prior, SeriesProcess
 
 _SUMMED = 2**18
 
@@ -22,7 +23,7 @@ def distances(
     prior: Prior | None = None,
     fit: xr.DataTree | None = None,
     draws: int = 1000,
-    seed: Any = None,
+    seed: Seed = None,
 ) -> xr.Dataset:
     """Posterior draws of the L² distance ‖f − f₀‖₂, as `l2` along `draw`.
 
@@ -38,14 +39,17 @@ def distances(
     """
     n = float(data["sd"][0]) ** -2
     if fit is not None:
-        coef = fits.draws(fit, "coef")
-        scale = fits.draws(fit, "scale") if fits.has(fit, "scale") else np.ones(len(coef))
-        level = fits.level(fit)
+        view = Fit(fit, "white_noise")
+        coef = view.draws("coef")
+        scale = view.draws("scale") if view.has("scale") else np.ones(len(coef))
+        level = view.level()
         squares = np.empty(len(coef))
-        for process, size, own in fits.picked(fit):
+        for process, size, own in view.components():
             gaps = coef[own, :size] + np.outer(level[own], np.eye(1, size)) - padded(truth.coefficients, size)
-            typical = np.median(scale) if process.scale == "learn" else process.fixed_scale
-            squares[own] = (gaps**2).sum(axis=1) + _tail(process, typical, truth, n, size)
+            typical = np.median(scale) if process.scale == "learn" else process.scale
+            squares[own] = (gaps**2).sum(axis=1) + _tail(
+                cast(SeriesProcess, process), typical, truth, n, size
+            )
     else:
         squares = _exact_squares(data, truth, prior, draws, np.random.default_rng(seed))
     return xr.Dataset({"l2": ("draw", np.sqrt(squares))})
@@ -56,21 +60,25 @@ def _exact_squares(
 ) -> np.ndarray:
     """Draws of the squared distance. The component and the hyperparameters are drawn first, from their grid."""
     x, n = data["x"].values, float(data["sd"][0]) ** -2
-    processes, weights = components(data, prior)
+    specified = Specification.of(data, prior)
     nodes, log_weights = [], []
-    for process, weight in zip(processes, weights, strict=True):
-        fit, hyper = fit_process(data, process, exact=True)
-        nodes += [(process, hyper.level, scale, noise) for scale, noise, _ in np.exp(fit.nodes).T]
-        log_weights.append(fit.log_weights + np.log(weight))
+    for (*levels, series), weight in zip(
+        specified.exact_blocks(), specified.function.processes.weights, strict=True
+    ):
+        found = specified.integrate([*levels, series])
+        process = cast(SeriesProcess, series.process)
+        scales = np.exp(found.nodes.scale) * (1.0 if process.scale == "learn" else process.scale)
+        nodes += [(process, levels, *pair) for pair in zip(scales, np.exp(found.nodes.noise), strict=True)]
+        log_weights.append(found.log_weights + np.log(weight))
     # One node needs no draw, which leaves the random numbers of a fixed prior to the coefficients alone.
     counts = rng.multinomial(draws, softmax(np.concatenate(log_weights))) if len(nodes) > 1 else [draws]
     squares = []
-    for (process, level, scale, noise), count in zip(nodes, counts, strict=True):
+    for (process, levels, scale, noise), count in zip(nodes, counts, strict=True):
         if not count:
             continue
         prior_mean, informed = np.zeros(len(x)), n * (scale * process.sd(len(x)) / noise) ** 2
-        if level is not None:
-            prior_mean[0], informed[0] = level.loc, informed[0] + n * (level.sd / noise) ** 2
+        for level in levels:
+            prior_mean[0], informed[0] = level.prior_mean, informed[0] + n * (level.sd / noise) ** 2
         share = informed / (1 + informed)
         bias = prior_mean + share * (x - prior_mean) - padded(truth.coefficients, len(x))
         drawn = _squared_norms(bias, noise * np.sqrt(share / n), count, rng)
@@ -86,7 +94,7 @@ def _squared_norms(mean: np.ndarray, sd: np.ndarray, count: int, rng: np.random.
     return np.array(heads) + np.sum(mean[size:] ** 2 + sd[size:] ** 2)
 
 
-def _tail(process: Process, scale: float, truth: Truth, n: float, size: int) -> float:
+def _tail(process: SeriesProcess, scale: float, truth: Truth, n: float, size: int) -> float:
     """Σ E (fⱼ − f₀ⱼ)² past `size` terms, over both the data and the posterior."""
     count = max(_SUMMED, len(truth.coefficients), process.fixed_terms or 0)
     sd = scale * process.sd(count)

@@ -3,10 +3,9 @@
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models import checks
-from bvmzoo.models._core import fits
+from bvmzoo.models._results.fit import Fit
 from bvmzoo.models.lan import Local
-from bvmzoo.models.white_noise.inputs import VARIABLES
+from bvmzoo.models.white_noise.inputs import Spectrum
 from bvmzoo.models.white_noise.truths import Truth, padded
 
 _MOST_TERMS = 2049
@@ -14,14 +13,13 @@ _MOST_TERMS = 2049
 
 def local(data: xr.Dataset, truth: Truth) -> Local:
     """The expansion in sequence space: `points` are the indices j. γ is −a/‖a‖² for the functional a."""
-    x, sd, functional = (
-        values[:_MOST_TERMS] for values in checks.variables(data, VARIABLES, "white_noise").values()
-    )
+    x, sd, functional = (values[:_MOST_TERMS] for values in Spectrum.of(data))
     n, f0 = sd[0] ** -2, padded(truth.coefficients, len(x))
 
     def draws(idata: xr.DataTree) -> np.ndarray:
-        coef = fits.coefficients(idata).T
-        coef[0] += fits.level(idata)
+        fit = Fit(idata)
+        coef = fit.function().coef.T
+        coef[0] += fit.level()
         return np.pad(coef, [(0, len(x) - len(coef)), (0, 0)])
 
     return Local(

@@ -1,28 +1,30 @@
 """From noisy coefficients to a PyMC model, or to θ's exact posterior."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bvmzoo.models import checks
-from bvmzoo.models._core import linear, nuisance, theta
-from bvmzoo.models._core.nuisance import Hyperprior, Normal
-from bvmzoo.models._core.part import Part
-from bvmzoo.models._core.plan import Plan, assemble
-from bvmzoo.models._core.regression import Gram, Regression
+from bvmzoo.models import checks, planning
+from bvmzoo.models._approx import exact
+from bvmzoo.models._graph.plan import Plan
+from bvmzoo.models._terms import theta_priors
+from bvmzoo.models._terms.function import Function, Ladder, Processes
+from bvmzoo.models._terms.levels import Level
+from bvmzoo.models._terms.term import Block, Blocked
+from bvmzoo.models.aliases import Tensor
 from bvmzoo.models.records import ExactPosterior
-from bvmzoo.models.white_noise.inputs import VARIABLES
-from bvmzoo.models.white_noise.likelihood import likelihood
-from bvmzoo.priors import Prior, Process, SeriesProcess
+from bvmzoo.models.white_noise.family import SequenceFamily
+from bvmzoo.models.white_noise.inputs import Details, Spectrum
+from bvmzoo.priors import Prior, SeriesProcess
 
 DEFAULT_PRIOR = SeriesProcess(1, basis="trigonometric", scale="learn")
 _SIZES = (17, 33, 65, 129, 257, 513, 1025, 2049)
 
 
 @checks.checks_keywords
-def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) -> pm.Model:
+def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> pm.Model:
     """Xⱼ = fⱼ + ξⱼ/√n, with a series prior on f.
 
     Args:
@@ -37,82 +39,77 @@ def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None)
     return plan(data, prior, theta_prior).build()
 
 
-def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Any = None) -> Plan:
-    """The arrays of `model`."""
-    theta.refuse_for_functional(theta_prior)
-    processes, weights = components(data, prior)
-    parts = []
-    for process in processes:
-        fit, hyper = fit_process(data, process, exact=False)
-        hessian, natural = fit.regression.information([fit.gram], fit.found)
-        noise = fit.regression.noise_posterior(fit.found)
-        parts.append(
-            Part(
-                process,
-                hyper,
-                fit.found[0],
-                fit.evidence,
-                hessian,
-                natural[..., None],
-                {},
-                noise,
-                diagonal=True,
-            )
+class Specification(NamedTuple):
+    """The series and the family that some data and a prior give."""
+
+    data: xr.Dataset
+    function: Function
+    family: SequenceFamily
+
+    @classmethod
+    def of(cls, data: xr.Dataset, prior: Prior | None) -> "Specification":
+        family = SequenceFamily(Spectrum.of(data), known_noise=bool(data.attrs["known_noise"]))
+        x = family.spectrum.x
+        processes = Processes.of(prior, default=DEFAULT_PRIOR, n=family.spectrum.n)
+        processes.require_series(even=False)
+        # A lone high frequency would escape a ladder that starts below it.
+        clear = np.flatnonzero(x[: _SIZES[-1]] ** 2 > 40 * family.predictor.sd**2 / len(x)).max(initial=0)
+        ladder = Ladder(
+            sorted({min(size, len(x)) for size in _SIZES if size > clear} or {len(x)}), resolution=len(x)
         )
-    fixed: dict[str, Any] = {"functional": data["functional"].values[: max(part.size for part in parts)]}
-    fixed |= {"noise_prior": fit.regression.noise} if noise else {}
-    containers = {"x_data": (("coefficient",), data["x"].values), "sd": (("coefficient",), data["sd"].values)}
-    recipe = {name: np.asarray(data.attrs[name]).tolist() for name in ("start", "length", "names")}
-    return assemble(
-        "white_noise", likelihood, parts, weights, data=containers, fixed=fixed, coords={}, recipe=recipe
+        return cls(
+            data, Function(processes=processes, ladder=ladder, periodic=True, independent=True), family
+        )
+
+    @property
+    def terms(self) -> list[Blocked]:
+        return [*[Level()] * self.function.processes.needs_level, self.function]
+
+    def exact_blocks(self) -> list[list[Block]]:
+        """The blocks under each process. A fixed prior with known noise keeps every coefficient."""
+        processes = self.function.processes
+        if processes.learns_scale or not self.family.known_noise:
+            each = planning.approximate(self.data, self.terms, self.family, estimand=self.family.with_theta)
+            return [list(found.blocks) for found in each]
+        count = len(self.family.spectrum.x)
+        unsized = self.function.unsized(self.family.predictor)
+        return [
+            [self.function.resized(unsized, process, min(int(process.n_terms or count), count))]
+            for process in processes.components
+        ]
+
+    def integrate(self, blocks: list[Block]) -> exact.NormalMixture:
+        """θ's posterior with these blocks."""
+        *level, series = blocks
+        weights = self.family.spectrum.functional[: series.size]
+        theta = exact.Functional(
+            constant=weights[0] * sum(float(block.prior_mean) for block in level),
+            on_others=weights[None, : len(level)],
+            on_function=(weights * series.sd)[None],
+        )
+        n_rows = len(self.family.spectrum.x)
+        return exact.integrate(self.family, blocks, noise=self.family.noise, n_rows=n_rows, theta=theta)
+
+
+def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> Plan:
+    """The arrays of `model`."""
+    theta_priors.refuse_for_functional(theta_prior)
+    specified = Specification.of(data, prior)
+    details = Details(float(data.attrs["start"]), float(data.attrs["length"]), list(data.attrs["names"]))
+    family = specified.family
+    return planning.plan(
+        "white_noise", data, specified.terms, family, details=details, estimand=family.with_theta
     )
 
 
 @checks.checks_keywords
 def exact_posterior(data: xr.Dataset, prior: Prior | None = None) -> ExactPosterior:
     """θ's posterior under `model(data, prior)`. With a fixed scale and known noise it uses every coefficient."""
-    processes, weights = components(data, prior)
-    return linear.exact(
-        [fit_process(data, process, exact=True)[0] for process in processes], processes, weights
-    )
+    specified = Specification.of(data, prior)
+    each = [specified.integrate(blocks) for blocks in specified.exact_blocks()]
+    return exact.posterior(each, specified.function.processes)
 
 
 def paper_prior(alpha: float) -> SeriesProcess:
     """The trigonometric prior of the lower-bound paper's equation (5)."""
     return SeriesProcess(alpha, basis="trigonometric")
-
-
-def components(data: xr.Dataset, prior: Prior | None) -> tuple[list[Process], np.ndarray]:
-    """The prior's processes and weights."""
-    sd = checks.variables(data, VARIABLES, "white_noise")["sd"]
-    processes, weights = nuisance.components(prior, DEFAULT_PRIOR, sd[0] ** -2)
-    nuisance.require_series(processes, even=False)
-    return processes, weights
-
-
-def fit_process(data: xr.Dataset, process: Process, *, exact: bool) -> tuple[linear.Linear, Hyperprior]:
-    """The fit under one process. If `exact`, a fixed prior with known noise keeps every coefficient."""
-    x, sd, functional = (data[name].values for name in VARIABLES)
-    n, spread = sd[0] ** -2, float(np.linalg.norm(x[1:]))
-    hyper = nuisance.hyperprior(process, Normal(np.log(spread), 2.0), Normal(x[0], 10 * spread))
-    noise = None if data.attrs["known_noise"] else Normal(np.log(spread / 3), 2.5)
-    regression = Regression([len(x)], hyper.scale, noise, np.array([[hyper.level_precision]]))
-    level = np.eye(1, len(x))[0] * (hyper.level is not None)
-    # The first coefficient is taken less the level's prior mean, which θ gets back at the end.
-    shift, columns = x[0] * level[0] * functional[0], np.column_stack([level, x - x[0] * level])
-    squares = n * columns.T @ columns * (1 + 1e-13 * np.eye(2))
-
-    def rung(size: int, below: linear.Linear | None) -> linear.Linear:
-        factor = process.sd(size)
-        gram = Gram(n * factor[None] ** 2, n * (factor[:, None] * columns[:size])[None], squares[None])
-        fit = linear.Linear.of(
-            regression, gram, level[None, :1] * functional[0], (factor * functional[:size])[None], below
-        )
-        return fit._replace(theta=fit.theta + shift, means=fit.means + shift)
-
-    if exact and not hyper.scale.sd and noise is None:
-        return rung(min(process.fixed_terms or len(x), len(x)), None), hyper
-    # A lone high frequency would escape a ladder that starts below it.
-    clear = np.flatnonzero(x[: _SIZES[-1]] ** 2 > 40 * spread**2 / len(x)).max(initial=0)
-    sizes = sorted({min(size, len(x)) for size in _SIZES if size > clear})
-    return nuisance.climb(process, sizes, rung, resolution=len(x)), hyper

@@ -1,20 +1,49 @@
 """From a regularly sampled signal to its noisy coefficients in the trigonometric basis."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from bvmzoo.models import checks
 from bvmzoo.models._inputs import wild
 from bvmzoo.models._truths import functions
 
-VARIABLES = ("x", "sd", "functional")
+
+class Spectrum(NamedTuple):
+    """The coefficients Xⱼ, the sd of each at a noise of 1, and the functional's coefficients."""
+
+    x: np.ndarray
+    sd: np.ndarray
+    functional: np.ndarray
+
+    @classmethod
+    def of(cls, data: xr.Dataset) -> Self:
+        return cls(**checks.variables(data, cls._fields, "white_noise"))
+
+    @property
+    def n(self) -> float:
+        return self.sd[0] ** -2
+
+
+@dataclass(frozen=True)
+class Details:
+    """What a fit records for its outputs: the sampled window, and the names of the two axes."""
+
+    start: float
+    length: float
+    names: list[str]
 
 
 @checks.checks_keywords
 def data(
-    y: Any, t: Any = None, *, noise: Any = None, functional: functions.Function | None = None
+    y: ArrayLike,
+    t: ArrayLike | None = None,
+    *,
+    noise: float | None = None,
+    functional: functions.Function | None = None,
 ) -> xr.Dataset:
     """Check a regularly sampled signal. N samples with noise σ are white noise with n = N/σ².
 
@@ -59,5 +88,6 @@ def assemble(x: np.ndarray, sd: float, functional: np.ndarray) -> xr.Dataset:
     columns = x, np.full(len(x), sd), functional
     attrs = {"start": 0.0, "length": 1.0, "names": ["t", "f"], "known_noise": 1}
     return xr.Dataset(
-        {name: ("coefficient", column) for name, column in zip(VARIABLES, columns, strict=True)}, attrs=attrs
+        {name: ("coefficient", column) for name, column in zip(Spectrum._fields, columns, strict=True)},
+        attrs=attrs,
     )

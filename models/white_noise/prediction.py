@@ -1,22 +1,24 @@
 """The fitted signal."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from bvmzoo.models import checks
-from bvmzoo.models._core import fits
-from bvmzoo.models._core.nuisance import interval_design
 from bvmzoo.models._results import bands
+from bvmzoo.models._results.fit import Fit
+from bvmzoo.models.white_noise.inputs import Details
 
 
 @checks.checks_keywords
-def predict(idata: xr.DataTree, t: Any = None, *, ci_prob: float = 0.95) -> xr.Dataset:
+def predict(idata: xr.DataTree, t: ArrayLike | None = None, *, ci_prob: float = 0.95) -> xr.Dataset:
     """The signal with bands, at times within the sampled window. By default they cover it."""
-    recipe, path = fits.recipe(idata, "white_noise"), fits.paths(idata, interval_design)
-    start, length = recipe["start"], recipe["length"]
-    reference = np.linspace(start, start + length, max(201, 2 * idata["posterior"].sizes["term"]))
-    return bands.curve_dataset(
-        lambda at: path((at - start) / length), t, reference, "t", recipe["names"], ci_prob
-    )
+    fit = Fit(idata, "white_noise")
+    window = fit.details(Details)
+    function = fit.function()
+
+    def curve(times: np.ndarray) -> np.ndarray:
+        return fit.level() + function((times - window.start) / window.length)
+
+    reference = window.start + np.linspace(0, window.length, max(201, 2 * function.coef.shape[1]))
+    return bands.curve_dataset(curve, t, reference, "t", window.names, ci_prob)

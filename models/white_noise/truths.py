@@ -9,6 +9,7 @@ import xarray as xr
 
 from bvmzoo.models import checks
 from bvmzoo.models._truths import functions
+from bvmzoo.models.aliases import Seed
 from bvmzoo.models.contract import PriorDraw
 from bvmzoo.models.white_noise.inputs import assemble, coefficients
 from bvmzoo.priors import Prior, SeriesProcess
@@ -112,7 +113,7 @@ def truth(
 
 
 @checks.checks_keywords
-def simulate(truth: Truth, n: int, seed: Any = None) -> xr.Dataset:
+def simulate(truth: Truth, n: int, seed: Seed = None) -> xr.Dataset:
     """Xⱼ = f₀ⱼ + ξⱼ/√n for the first 8√n coefficients, from 255 to 16,383 of them. n may be up to 10¹²."""
     n = checks.count(n, "n", MAX_N)
     size = int(np.clip(8 * np.sqrt(n), 255, _MOST_OBSERVED)) | 1
@@ -120,7 +121,7 @@ def simulate(truth: Truth, n: int, seed: Any = None) -> xr.Dataset:
     return assemble(x, n**-0.5, padded(truth.weights, size))
 
 
-def prior_draw(n: int, seed: Any = None, prior: Prior | None = None) -> PriorDraw:
+def prior_draw(n: int, seed: Seed = None, prior: Prior | None = None) -> PriorDraw:
     """A truth drawn from the prior on f."""
     prior = prior or SeriesProcess(1, basis="trigonometric")
     return PriorDraw(

@@ -1,12 +1,15 @@
 """The rows sorted by cell and stored by column, as the kernel reads them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bvmzoo.models._graph.reduction import same_length
-from bvmzoo.models.cox.ties import TOLERANCE, Rounding
+from bvmzoo.models._graph.reduction import Irreducible, same_length
+from bvmzoo.models.aliases import Array
+from bvmzoo.models.cox.hazard import cell_of
+from bvmzoo.models.cox.inputs import SurvivalRows
+from bvmzoo.models.cox.ties import Rounding
 
 
 class Layout(NamedTuple):
@@ -15,7 +18,7 @@ class Layout(NamedTuple):
     The kernel's covariates are standardised: θ′(z − centre) = (root θ)′z̃ + θ′shift.
 
     Attributes:
-        frame: `root`, with `shift` as a last row.
+        standardiser: `root`, with `shift` as a last row.
         widths: The length of each cell of one stratum.
         linear: The weighted sum of z̃ over exact events, their weight in each cell, and a constant.
         risk: One column for each exit and, with a negative weight, each delayed entry. The rows are z̃, the
@@ -25,7 +28,7 @@ class Layout(NamedTuple):
         starts: Where each cell begins in `risk` and in `grouped`, as two rows.
     """
 
-    frame: np.ndarray
+    standardiser: np.ndarray
     widths: np.ndarray
     linear: np.ndarray
     risk: np.ndarray
@@ -33,40 +36,37 @@ class Layout(NamedTuple):
     starts: np.ndarray
 
 
-def cell_of(edges: Any, time: Any, xp: Any = np) -> Any:
-    """The cell (left, right] that holds each time. The outer cells reach on without end."""
-    return xp.searchsorted(edges[1:-1], time * (1 - TOLERANCE))
+class Cells(NamedTuple):
+    """How a model reads its rows.
+
+    Attributes:
+        centre: What is taken off the covariates.
+        edges: The ends of the cells on which each stratum's hazard is constant.
+        rounding: The intervals that tied times stand for.
+        n_strata: The number of strata.
+    """
+
+    centre: Array
+    edges: Array
+    rounding: Rounding
+    n_strata: Array
 
 
-def arrange(
-    time: np.ndarray,
-    event: np.ndarray,
-    covariates: np.ndarray,
-    entry: np.ndarray,
-    weight: np.ndarray,
-    offset: np.ndarray,
-    stratum: np.ndarray,
-    centre: np.ndarray,
-    edges: np.ndarray,
-    intervals: np.ndarray,
-    zero: np.ndarray,
-    strata: np.ndarray,
-) -> Layout:
-    """Sort the rows. `strata` is the number of strata."""
-    same_length(time, event, covariates, entry, weight, offset, stratum)
-    if (
-        covariates.shape[1] != len(centre)
-        or (time < entry).any()
-        or not 0 <= stratum.min() <= stratum.max() < strata
-    ):
-        raise ValueError("The data do not fit the model's covariates, entry times or strata.")
-    entry, exit_, width = Rounding(intervals, zero).read(time, event, entry)
+def arrange(given: SurvivalRows, cells: Cells) -> Layout:
+    """Sort the rows."""
+    same_length(*given)
+    time, event, covariates, entry, weight, offset, stratum = given
+    centre, edges, rounding, n_strata = cells
+    has_strata = 0 <= stratum.min() <= stratum.max() < n_strata
+    if covariates.shape[1] != len(centre) or (time < entry).any() or not has_strata:
+        raise Irreducible("The data do not fit the model's covariates, entry times or strata.")
+    entry, exit_, width = rounding.read(time, event, entry)
     mean = covariates.mean(axis=0)
     z = np.subtract(covariates.T, mean[:, None], order="C")
     covariance = z @ z.T / len(time)
     root = np.linalg.cholesky(covariance + np.diag(1e-13 * np.diag(covariance) + 1e-300), upper=True)
     z = solve_triangular(root, np.eye(len(root))).T @ z
-    first, n_cells = stratum.astype(int) * (len(edges) - 1), int(strata) * (len(edges) - 1)
+    first, n_cells = stratum.astype(int) * (len(edges) - 1), int(n_strata) * (len(edges) - 1)
 
     late = np.flatnonzero(entry != edges[0])
     rows, moment = np.append(np.arange(len(time)), late), np.append(exit_, entry[late])
@@ -81,8 +81,10 @@ def arrange(
     exact = weight * ((event > 0) & (width == 0))
     constant = exact @ offset - weight[rows] @ np.log(width[rows])
     linear = np.concatenate([z @ exact, np.bincount(event_cell, exact, n_cells), [constant]])
-    frame = np.vstack([root, mean - centre])
-    return Layout(frame, np.diff(edges), linear, risk, grouped, np.array([risk_starts, grouped_starts]))
+    standardiser = np.vstack([root, mean - centre])
+    return Layout(
+        standardiser, np.diff(edges), linear, risk, grouped, np.array([risk_starts, grouped_starts])
+    )
 
 
 def _by_cell(

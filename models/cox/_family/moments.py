@@ -17,6 +17,7 @@ from numpy.polynomial.polynomial import polyval2d
 from bvmzoo.models._graph.machine_code import jit
 from bvmzoo.models._graph.vector import dot
 from bvmzoo.models.cox._family.layout import Layout
+from bvmzoo.models.cox.hazard import Hazards
 
 TOLERANCE = 1e-5
 _ORDERS = range(3, 8)
@@ -26,14 +27,14 @@ class Moments(NamedTuple):
     """The expansion. It has no monomials if summing the rows is as fast.
 
     Attributes:
-        anchor: The standardised θ̂, then R, then each cell's log hazard at the mode.
+        mode: The standardised θ̂, then R, then each cell's log hazard at the mode.
         monomials: In order of degree: the index of each one's parent, the axis that multiplies it, its degree.
         table: (cell, row, monomial). Rows 0 and 1 expand the two risk sums. Row 2 + j is the coefficient of
             the j-th power of the change in log hazard, for events in intervals.
         bounds: For each cell, the risk sum's remainder coefficient, and the two of the intervals' remainder.
     """
 
-    anchor: np.ndarray
+    mode: np.ndarray
     monomials: np.ndarray
     table: np.ndarray
     bounds: np.ndarray
@@ -51,11 +52,12 @@ def expand(layout: Layout, theta: np.ndarray, log_rate: np.ndarray) -> Moments:
     orders = [m for m in _ORDERS if 3 * math.comb(p + m, m) * n_cells < rows * (p + 8)]
     if not orders:
         return no_moments()
-    theta, log_rate = layout.frame[:-1] @ theta, log_rate + layout.frame[-1] @ theta
+    theta, log_rate = layout.standardiser[:-1] @ theta, log_rate + layout.standardiser[-1] @ theta
     z, (weight, spent) = layout.risk[:-2], layout.risk[-2:]
     weight, length = weight * np.exp(theta @ z), np.sqrt(np.einsum("ij,ij->j", z, z))
     cell = np.repeat(np.arange(n_cells), np.diff(layout.starts[0]))
-    cumulative = (np.exp(log_rate).reshape(-1, len(layout.widths)) * layout.widths).cumsum(axis=1).ravel()
+    rate = np.exp(log_rate).reshape(-1, len(layout.widths)).T
+    cumulative = Hazards(np.append(0, layout.widths.cumsum()), rate).at_edges[1:].T.ravel()
     events = layout.linear[p:-1].sum() + layout.grouped[-2].sum()
     radius = np.sqrt((p + 3 * np.sqrt(2 * p)) / events)
     for order in orders:

@@ -1,14 +1,15 @@
 """Contrasts between two groups, standardised over a population of covariates."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from bvmzoo.models import checks
 from bvmzoo.models._inputs import frames
 from bvmzoo.models._results import bands
+from bvmzoo.models.aliases import Duration, Frame
 from bvmzoo.models.cox._outputs.posterior import Posterior, Rows
 from bvmzoo.models.table import Table
 
@@ -18,12 +19,12 @@ _NODES, _STEP = 24, 0.25
 @checks.checks_keywords
 def contrast(
     idata: xr.DataTree,
-    population: Any,
+    population: Frame,
     column: Hashable,
-    values: Sequence[Any] = (0, 1),
-    times: Any = None,
+    values: Sequence[object] = (0, 1),
+    times: ArrayLike | None = None,
     *,
-    horizon: Any = None,
+    horizon: Duration | None = None,
     weights: Hashable | None = None,
     ci_prob: float = 0.95,
 ) -> Table:
@@ -64,13 +65,13 @@ def contrast(
         group = frame.copy(deep=False)
         group[column] = value
         groups.append((fit.rows(group), sign * mass / mass.sum()))
-    area, summaries = np.zeros(len(fit.theta)), np.empty((len(bands.SUMMARIES), len(at)))
+    area, summaries = np.zeros(fit.n_draws), np.empty((len(bands.SUMMARIES), len(at)))
     for some, points in fit.batches(at):
-        survival = np.zeros((len(points), len(fit.theta)))
+        survival = np.zeros((len(points), fit.n_draws))
         for rows, signed in groups:
             for stratum in np.unique(rows.stratum):
                 baseline, own = fit.baseline(stratum), np.flatnonzero(rows.stratum == stratum)
-                cumulative = baseline.at(points)
+                cumulative = baseline.cumulative(points)
                 for relative, share in zip(*_compressed(fit, rows, own, signed[own]), strict=True):
                     survival += share * np.exp(-relative * cumulative)
                     if some.start == 0:
@@ -78,7 +79,7 @@ def contrast(
         asked, reference = fit.split(len(points))
         summaries[:, some] = bands.summarise(survival.__getitem__, asked, reference, ci_prob)
     name = f"survival with {column} = {values[1]}, less {column} = {values[0]}"
-    result = bands.labelled(summaries, bands.axis("time", at, fit.source["time"]), name, ci_prob)
+    result = bands.labelled(summaries, bands.axis("time", at, fit.source.time), name, ci_prob)
     lower, upper = np.quantile(area, [bands.tail(ci_prob), 1 - bands.tail(ci_prob)])
     result = result.assign(rmst=area.mean(), rmst_lower=lower, rmst_upper=upper)
     return Table(result.data_vars, result.coords, result.attrs | {"horizon": end})
@@ -95,7 +96,7 @@ def _compressed(
     if len(own) <= _NODES:
         return np.exp(fit.predictor(rows, own)), mass[:, None]
     covariates, offset = rows.covariates[own], rows.offset[own]
-    shares, lows = [], np.empty(len(fit.theta))
+    shares, lows = [], np.empty(fit.n_draws)
     for draw, theta in enumerate(fit.theta):
         eta = covariates @ theta + offset
         lows[draw] = eta.min() - _STEP

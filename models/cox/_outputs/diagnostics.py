@@ -1,17 +1,20 @@
 """Checks of a Cox fit: replicated data against Kaplan–Meier, and proportional hazards."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy.stats import chi2
 
 from bvmzoo.models import checks
 from bvmzoo.models._inputs import frames, labels
 from bvmzoo.models._results import bands
+from bvmzoo.models.aliases import Seed
 from bvmzoo.models.cox._outputs.posterior import Posterior
-from bvmzoo.models.cox.inputs import ROW_VARIABLES
+from bvmzoo.models.cox.hazard import Hazards
+from bvmzoo.models.cox.inputs import SurvivalRows
 from bvmzoo.models.cox.partial import PartialLikelihood
 from bvmzoo.models.cox.ties import Rounding
 from bvmzoo.models.table import Table
@@ -38,7 +41,7 @@ def _kaplan_meier(at: np.ndarray, *columns: np.ndarray) -> np.ndarray:
     return survival[np.searchsorted(times, at, side="right")]
 
 
-def _groups(fit: Posterior, data: xr.Dataset, by: Any) -> pd.Categorical:
+def _groups(fit: Posterior, data: xr.Dataset, by: Hashable | ArrayLike | None) -> pd.Categorical:
     if by is None:
         return pd.Categorical.from_codes(data["stratum_index"].values.astype(int), fit.strata or ["all"])
     if isinstance(by, str) or (isinstance(by, tuple) and by in map(frames.key, fit.encoding.columns)):
@@ -57,7 +60,7 @@ def _groups(fit: Posterior, data: xr.Dataset, by: Any) -> pd.Categorical:
         values.name = by
     else:
         values = checks.series(by, "by")
-        if len(values) != fit.source["frame_rows"]:
+        if len(values) != fit.source.frame_rows:
             raise ValueError(
                 f"by has {len(values)} rows, but the fitted frame had {fit.source['frame_rows']}."
             )
@@ -70,7 +73,12 @@ def _groups(fit: Posterior, data: xr.Dataset, by: Any) -> pd.Categorical:
 
 @checks.checks_keywords
 def check_survival(
-    idata: xr.DataTree, by: Any = None, *, replications: int = 400, seed: Any = 0, ci_prob: float = 0.95
+    idata: xr.DataTree,
+    by: Hashable | ArrayLike | None = None,
+    *,
+    replications: int = 400,
+    seed: Seed = 0,
+    ci_prob: float = 0.95,
 ) -> Table:
     """A posterior predictive check: the Kaplan–Meier curve of the data among those of replicated data.
 
@@ -91,7 +99,7 @@ def check_survival(
     """
     fit, rng = Posterior(idata), np.random.default_rng(seed)
     data, at = fit.data(), np.linspace(fit.edges[0], fit.edges[-1], 201)
-    groups, rounding = _groups(fit, data, by), Rounding(fit.constants["intervals"].values, 0.0)
+    groups, rounding = _groups(fit, data, by), Rounding(fit.constant("intervals"), 0.0)
     chosen = np.linspace(0, len(fit.theta) - 1, checks.count(replications, "replications", 10_000)).astype(
         int
     )
@@ -100,17 +108,17 @@ def check_survival(
         own, weight = np.flatnonzero(groups.codes == code), data["weight"].values
         counted = np.array_equal(weight, weight.round()) and weight.sum() <= max(len(weight), 1_000_000)
         own = np.repeat(own, weight[own].astype(int)) if counted else own
-        time, event, z, entry, weight, offset, stratum = (data[name].values[own] for name in ROW_VARIABLES)
+        time, event, z, entry, weight, offset, stratum = (column[own] for column in SurvivalRows.of(data))
         weight = np.ones(len(own)) if counted else weight
         ends, uncensored = _product_limit(time, 1 - event, entry, weight)
         still = uncensored[np.searchsorted(ends, time)]
-        curves, members = [], {int(s): np.flatnonzero(stratum == s) for s in np.unique(stratum)}
+        present, curve = np.unique(stratum.astype(int), return_inverse=True)
+        curves = []
         for draw in chosen:
-            failure = rng.exponential(size=len(own)) * np.exp(-(z - fit.centre) @ fit.theta[draw] - offset)
-            for s, rows in members.items():
-                cumulative = fit.baseline(s).cumulative[:, draw]
-                target = failure[rows] + np.interp(entry[rows], fit.edges, cumulative)
-                failure[rows] = np.interp(target, cumulative, fit.edges, right=1e299)
+            hazards = Hazards(fit.edges, np.column_stack([fit.baseline(s).rate[:, draw] for s in present]))
+            wait = rng.exponential(size=len(own)) * np.exp(-(z - fit.centre) @ fit.theta[draw] - offset)
+            failure = hazards.time_to(hazards.cumulative(entry, curve) + wait, curve)
+            failure[failure > fit.edges[-1]] = 1e299
             drawn = np.append(ends, fit.edges[-1])[
                 np.searchsorted(-uncensored[1:], -still * rng.random(len(own)))
             ]
@@ -126,7 +134,7 @@ def check_survival(
             np.mean((np.abs(replicated.T - mean) / sd).max(axis=1) >= (np.abs(seen - mean) / sd).max())
         )
         observed.append(seen)
-    coords = {"group": np.array(groups.categories.tolist())} | bands.axis("time", at, fit.source["time"])
+    coords = {"group": np.array(groups.categories.tolist())} | bands.axis("time", at, fit.source.time)
     result = bands.labelled(np.swapaxes(summaries, 0, 1), coords, "survival", ci_prob)
     result["kaplan_meier"] = ("group", "time"), observed
     curves_only = {name: variable.assign_attrs(curve=1) for name, variable in result.data_vars.items()}
@@ -150,13 +158,16 @@ def check_proportional_hazards(fit: xr.DataTree | xr.Dataset, *, level: float = 
     """
     data = Posterior(fit).data() if isinstance(fit, xr.DataTree) else fit
     partial = PartialLikelihood(data)
-    theta, _, infinite = partial.maximise()
+    theta, infinite = partial.maximise()
     moment = np.unique(partial.times, return_inverse=True)[1]
     share = np.bincount(moment, partial.counts) / partial.counts.sum()
     g = (share.cumsum() - share / 2 - 0.5)[moment]
-    _, residuals, matrices = partial.terms(theta, 1.0, g, g**2)
-    plain, mixed, drift = (matrix[np.ix_(~infinite, ~infinite)] for matrix in matrices)
-    score, variance = (residuals @ g)[~infinite], drift - mixed @ np.linalg.solve(plain, mixed)
+    at = partial.derivatives(theta)
+    plain, mixed, drift = (
+        partial.information(at, g**power)[np.ix_(~infinite, ~infinite)] for power in range(3)
+    )
+    score = (at.residuals @ g)[~infinite]
+    variance = drift - mixed @ np.linalg.solve(plain, mixed)
     trend, sd = np.full((2, len(theta)), np.nan)
     with np.errstate(divide="ignore", invalid="ignore"):
         trend[~infinite], sd[~infinite] = score / np.diag(variance), np.diag(variance) ** -0.5

@@ -1,13 +1,15 @@
 """Survival, hazard and cumulative hazard curves."""
 
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from bvmzoo.models import checks
 from bvmzoo.models._results import bands
+from bvmzoo.models.aliases import Frame
 from bvmzoo.models.cox._outputs.posterior import Posterior
 
 MAX_POINTS = 100_000_000
@@ -24,8 +26,8 @@ _LINKS: dict[str, bands.Curve] = {"survival": _survival, "hazard": np.exp, "cumu
 @checks.checks_keywords
 def predict(
     idata: xr.DataTree,
-    rows: Any = None,
-    times: Any = None,
+    rows: Frame | None = None,
+    times: ArrayLike | None = None,
     *,
     kind: Literal["survival", "hazard", "cumulative_hazard"] = "survival",
     ci_prob: float = 0.95,
@@ -65,8 +67,10 @@ def predict(
             with np.errstate(divide="ignore"):
                 is_hazard = kind == "hazard"
                 logs = (
-                    fit.log_hazard(stratum, points) if is_hazard else np.log(fit.baseline(stratum).at(points))
+                    fit.log_hazard(stratum, points)
+                    if is_hazard
+                    else np.log(fit.baseline(stratum).cumulative(points))
                 )
             results[own, :, some] = bands.in_threads(partial(summarise, logs), first[own])
-    coords = {"row": new.labels} | bands.axis("time", at, fit.source["time"])
+    coords = {"row": new.labels} | bands.axis("time", at, fit.source.time)
     return bands.labelled(results[inverse].swapaxes(0, 1), coords, kind.replace("_", " "), ci_prob)

@@ -1,15 +1,16 @@
 """Hazard ratios, median survival and restricted mean survival."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from bvmzoo.models import checks
 from bvmzoo.models._results import bands
-from bvmzoo.models.cox._outputs.posterior import Baseline, Posterior
+from bvmzoo.models.aliases import Duration, Frame
+from bvmzoo.models.cox._outputs.posterior import Posterior
 from bvmzoo.models.cox.efficiency import efficient_gaussian
+from bvmzoo.models.cox.hazard import Hazards
 from bvmzoo.models.table import Table
 
 
@@ -31,17 +32,15 @@ def hazard_ratios(idata: xr.DataTree, *, ci_prob: float = 0.95) -> Table:
 
 
 @checks.checks_keywords
-def median_survival(idata: xr.DataTree, rows: Any = None, *, ci_prob: float = 0.95) -> Table:
+def median_survival(idata: xr.DataTree, rows: Frame | None = None, *, ci_prob: float = 0.95) -> Table:
     """The time at which each row's survival falls to one half.
 
     Returns:
         The posterior `median` with its `lower` and `upper` limits. Infinity means "not within the follow-up".
     """
 
-    def crossing(baseline: Baseline, relative: np.ndarray) -> np.ndarray:
-        target, draw = np.log(2) / relative, np.arange(len(relative))
-        cell = (baseline.cumulative[1:-1] < target).sum(axis=0)
-        time = baseline.edges[cell] + (target - baseline.cumulative[cell, draw]) / baseline.rate[cell, draw]
+    def crossing(baseline: Hazards, relative: np.ndarray) -> np.ndarray:
+        time = baseline.time_to(np.log(2) / relative, np.arange(len(relative)))
         return np.where(time <= baseline.edges[-1], time, np.inf)
 
     return _per_row(Posterior(idata), rows, crossing, "median", ci_prob)
@@ -49,7 +48,7 @@ def median_survival(idata: xr.DataTree, rows: Any = None, *, ci_prob: float = 0.
 
 @checks.checks_keywords
 def restricted_mean(
-    idata: xr.DataTree, rows: Any = None, horizon: Any = None, *, ci_prob: float = 0.95
+    idata: xr.DataTree, rows: Frame | None = None, horizon: Duration | None = None, *, ci_prob: float = 0.95
 ) -> Table:
     """Each row's expected time alive up to `horizon`, which is the last follow-up by default.
 
@@ -66,8 +65,8 @@ def restricted_mean(
 
 def _per_row(
     fit: Posterior,
-    rows: Any,
-    statistic: Callable[[Baseline, np.ndarray], np.ndarray],
+    rows: Frame | None,
+    statistic: Callable[[Hazards, np.ndarray], np.ndarray],
     centre: str,
     ci_prob: float,
 ) -> Table:
@@ -80,4 +79,4 @@ def _per_row(
 
     values = np.transpose(bands.in_threads(summarise, range(len(new.labels))))
     columns = {name: ("row", column) for name, column in zip((centre, "lower", "upper"), values, strict=True)}
-    return Table(columns, {"row": new.labels}, {"ci_prob": ci_prob, "long_name": fit.source["time"]})
+    return Table(columns, {"row": new.labels}, {"ci_prob": ci_prob, "long_name": fit.source.time})

@@ -1,0 +1,1 @@
+"""Regressions whose linear predictor is a sum of any terms."""

@@ -1,0 +1,1 @@
+"""Where the posterior lies, found in NumPy before any sampling."""

@@ -1,0 +1,40 @@
+"""Each row's pull on an efficient estimate of θ."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bvmzoo.models.records import Gaussian
+
+type Form = Literal["oracle", "plug-in"]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Influence:
+    """θ̂ − θ ≈ Σ pulls, where a row's pull is Ĩ⁻¹ times its efficient score.
+
+    Attributes:
+        form: "oracle" if the scores were taken at the truth, and "plug-in" if at an estimate.
+        centre: θ̂.
+        pulls: As (row, component of θ).
+        covariance: The covariance that the model gives θ̂.
+    """
+
+    form: Form
+    centre: np.ndarray | float
+    pulls: np.ndarray
+    covariance: np.ndarray | float
+
+    @classmethod
+    def from_scores(cls, form: Form, *, at: ArrayLike, scores: np.ndarray, covariance: ArrayLike) -> Self:
+        """One Newton step from the θ `at` which the efficient scores were taken. `covariance` is Ĩ⁻¹ for all rows."""
+        matrix = np.atleast_2d(covariance)
+        pulls = scores.reshape(len(scores), len(matrix)) @ matrix
+        return cls(form=form, centre=np.add(at, pulls.sum(axis=0)), pulls=pulls, covariance=matrix)
+
+    def gaussian(self, *, labels: Sequence[str] | None = None, period: float | None = None) -> Gaussian:
+        """The efficient Gaussian."""
+        return Gaussian.of(self.centre, self.covariance, form=self.form, labels=labels, period=period)

@@ -1,1 +1,0 @@
-"""The pieces that every model shares."""

@@ -1,0 +1,1 @@
+"""The log-likelihoods of the terms' sum that several models share."""

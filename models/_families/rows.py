@@ -1,0 +1,168 @@
+"""Families whose rows are independent given the terms' sum η."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.pytensorf import rewrite_pregrad
+from scipy.special import expit
+
+from bvmzoo.models import checks
+from bvmzoo.models._approx.approximation import Approximation
+from bvmzoo.models._approx.laplace import Likelihood, Noise
+from bvmzoo.models._approx.quadratic import Quadratic
+from bvmzoo.models._families.predictor import Offset, Predictor, RowMatrices
+from bvmzoo.models._graph import precision, trees
+from bvmzoo.models._graph.plan import Observation
+from bvmzoo.models._graph.trees import Stored
+from bvmzoo.models._graph.variables import Variables
+from bvmzoo.models._terms.term import STANDARD, Block, Normal
+from bvmzoo.models.aliases import Array, Tensor
+
+
+class RowDerivatives(NamedTuple):
+    """Each row's log density, its derivative in η, and minus its second derivative."""
+
+    values: np.ndarray
+    scores: np.ndarray
+    weights: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class RowFamily:
+    """A `Family` that is stated by the law of one row. A subclass gives `distribution` and `mean`.
+
+    The derivatives come from the distribution's own log density, which should be concave in η.
+
+    Attributes:
+        y: The responses.
+        offset: A known part of η.
+    """
+
+    y: np.ndarray
+    offset: Offset | None = None
+
+    @staticmethod
+    def distribution(eta: Tensor) -> Tensor:
+        """The law of the responses given η, as a PyMC distribution made with `.dist`."""
+        raise NotImplementedError("A subclass of RowFamily states its distribution.")
+
+    @staticmethod
+    def mean(eta: np.ndarray) -> np.ndarray:
+        """The expected response, which must be monotone in η. This is the inverse of the link function."""
+        raise NotImplementedError("A subclass of RowFamily states its mean.")
+
+    @property
+    def predictor(self) -> Normal:
+        return STANDARD
+
+    @property
+    def noise(self) -> Noise | None:
+        return None
+
+    @classmethod
+    def simulate(cls, eta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """One response for each η."""
+        with precision.double():
+            return pm.draw(
+                cls.distribution(pt.as_tensor(eta)), random_seed=rng, mode=pytensor.Mode("py", None)
+            )
+
+    @property
+    def _is_discrete(self) -> bool:
+        return not self.distribution(pt.dvector()).dtype.startswith("float")
+
+    def check(self, name: str, rows: np.ndarray) -> None:
+        """Refuse responses that the distribution cannot give, or that leave nothing to explain."""
+        impossible = self._is_discrete & (self.y % 1 != 0)
+        impossible |= ~np.isfinite(self.derivatives(np.zeros(len(self.y))).values)
+        problem = f"The response {name!r} is impossible under {type(self).__name__}"
+        checks.refuse_rows(impossible, rows, problem, "Recode it, or choose another family.")
+        if checks.is_constant(self.y):
+            raise ValueError(f"The response {name!r} is constant, so there is nothing to explain.")
+
+    def derivatives(self, eta: np.ndarray) -> RowDerivatives:
+        """The rows' log densities and their derivatives. An unknown noise is taken as 1."""
+        values, scores, weights = _derivatives(self.distribution)(self.y, eta)
+        return RowDerivatives(values, scores, np.maximum(weights, 0))
+
+    def likelihood(self, blocks: Sequence[Block]) -> Likelihood:
+        predictor = trees.plain(Predictor.of(blocks, self.offset))
+        return _RowLikelihood(
+            self, predictor, RowMatrices.of(predictor.designs, predictor.offset, len(self.y))
+        )
+
+    def observation(self, blocks: Sequence[Block], best: Approximation) -> Observation:
+        y = Stored("y_data", self.y.astype(np.int64 if self._is_discrete else float), ("row",))
+        return _Responses(self.distribution, y, Predictor.of(blocks, self.offset))
+
+
+@functools.lru_cache(maxsize=16)
+@precision.double()
+def _derivatives(distribution: Callable[[Tensor], Tensor]) -> Callable[[np.ndarray, np.ndarray], list]:
+    y, eta = pt.dvectors("y", "eta")
+    values = rewrite_pregrad(pm.logp(distribution(eta), y))
+    scores = rewrite_pregrad(pt.grad(values.sum(), eta))
+    return pm.compile([y, eta], [values, scores, -pt.grad(scores.sum(), eta)])
+
+
+class _RowLikelihood(NamedTuple):
+    family: RowFamily
+    predictor: Predictor
+    rows: RowMatrices
+
+    def _derivatives(self, coefs: Sequence[np.ndarray]) -> RowDerivatives:
+        return self.family.derivatives(self.rows.offset + self.rows.times(self.predictor.bases, coefs))
+
+    def value(self, coefs: Sequence[np.ndarray]) -> float:
+        return self._derivatives(coefs).values.sum()
+
+    def expand(self, coefs: Sequence[np.ndarray]) -> Quadratic:
+        values, scores, weights = self._derivatives(coefs)
+        sums = self.rows.sums(values.sum(), scores, weights)
+        return sums.quadratic(self.predictor.bases, ends_in_groups=self.predictor.ends_in_groups)
+
+
+class _Responses(NamedTuple):
+    distribution: Callable[[Tensor], Tensor]
+    y: Array
+    predictor: Predictor
+
+    def add(self, variables: Variables) -> None:
+        eta = self.predictor.at_rows(
+            [variables.coefs[name] for name in self.predictor.names], variables.component
+        )
+        pm.modelcontext(None).register_rv(self.distribution(eta), "y", observed=self.y, dims=("row",))
+
+
+class BinomialFamily(RowFamily):
+    """Responses of 0 and 1, whose log odds are η."""
+
+    @staticmethod
+    def distribution(eta: Tensor) -> Tensor:
+        return pm.Bernoulli.dist(logit_p=eta)
+
+    @staticmethod
+    def mean(eta: np.ndarray) -> np.ndarray:
+        return expit(eta)
+
+
+class PoissonFamily(RowFamily):
+    """Counts, whose log mean is η."""
+
+    @staticmethod
+    def distribution(eta: Tensor) -> Tensor:
+        return pm.Poisson.dist(pt.exp(eta))
+
+    @staticmethod
+    def mean(eta: np.ndarray) -> np.ndarray:
+        return np.exp(eta)
+
+    @property
+    def predictor(self) -> Normal:
+        return Normal(np.log(self.y.mean()), 1.0)

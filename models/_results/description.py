@@ -1,0 +1,66 @@
+"""What a fit records about its model beside the numbers, and how older formats are brought up to date."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import xarray as xr
+
+FORMAT_VERSION = 2
+# The description is JSON text, and the one label of this dim of `constant_data`.
+COORDINATE = "recipe"
+_PERIODIC_MODELS = ("alignment", "period", "symmetry")
+
+
+@dataclass(frozen=True)
+class Description:
+    """A model in plain values.
+
+    Attributes:
+        model: Its name.
+        terms: For each variable of coefficients, what its term needs in order to be evaluated.
+        digests: A fingerprint of each container of the user's data.
+        details: What else the model's own outputs need, such as the names of its axes.
+    """
+
+    model: str
+    terms: dict[str, dict[str, Any]]
+    digests: dict[str, str]
+    details: dict[str, Any] = field(default_factory=dict)
+
+    def to_json(self) -> str:
+        return json.dumps({"model": self.model, "terms": self.terms, "digests": self.digests, **self.details})
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        found = json.loads(text)
+        return cls(found.pop("model"), found.pop("terms"), found.pop("digests"), details=found)
+
+
+def migrate(idata: xr.DataTree) -> xr.DataTree:
+    """A fit in the present format. One in a newer format is refused, and any other tree is returned as it is.
+
+    Format 1 describes just one function, has no "terms", and has no event flags where ArviZ looks for them.
+    """
+    if "constant_data" not in idata.children or COORDINATE not in idata["constant_data"].coords:
+        return idata
+    constants = idata["constant_data"].to_dataset()
+    if (version := int(constants["format_version"][0])) > FORMAT_VERSION:
+        raise ValueError(
+            f"This fit has format {version}, and this bvmzoo reads up to {FORMAT_VERSION}. Upgrade it."
+        )
+    found = json.loads(constants[COORDINATE].item())
+    if "terms" in found:
+        return idata
+    function = {
+        "components": found.pop("components"),
+        "index": found.pop("clock", None) or found.pop("index", None),
+        "periodic": found["model"] in _PERIODIC_MODELS,
+    }
+    constants = constants.assign_coords({COORDINATE: [json.dumps(found | {"terms": {"coef": function}})]})
+    constants["format_version"] = (COORDINATE, [float(FORMAT_VERSION)])
+    if found["model"] == "cox" and "event" in constants:
+        constants["time"] = constants["event"]
+    migrated = idata.copy()
+    migrated["constant_data"] = constants
+    return migrated

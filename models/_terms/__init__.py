@@ -1,0 +1,1 @@
+"""The terms of a model: blocks of coefficients, each with its prior and its design."""

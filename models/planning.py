@@ -1,0 +1,204 @@
+"""From terms and a family to a `Plan`: the steps that every model takes."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xarray as xr
+
+from bvmzoo.models._approx import ladder, laplace, whitening
+from bvmzoo.models._approx.approximation import Approximation
+from bvmzoo.models._families.family import Family
+from bvmzoo.models._graph import trees
+from bvmzoo.models._graph.plan import Arrays, Observation, Plan
+from bvmzoo.models._graph.reduction import digest
+from bvmzoo.models._graph.trees import Stored
+from bvmzoo.models._graph.variables import MixedParameters, Parameters
+from bvmzoo.models._results.description import COORDINATE, FORMAT_VERSION, Description
+from bvmzoo.models._terms import theta_priors
+from bvmzoo.models._terms.function import Function
+from bvmzoo.models._terms.term import Block, Blocked, Normal
+from bvmzoo.models.aliases import Tensor
+from bvmzoo.priors import Process
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+type Estimand = Callable[[Approximation], Approximation]
+
+
+def plan(
+    name: str,
+    data: xr.Dataset,
+    terms: Sequence[Blocked],
+    family: Family,
+    *,
+    details: "DataclassInstance | None" = None,
+    extras: Sequence[Stored] = (),
+    estimand: Estimand | None = None,
+) -> Plan:
+    """The plan of the model that has these terms and this family.
+
+    Args:
+        name: The model's name, which its fits record.
+        data: The checked data.
+        terms: θ's term comes first, and any that are split by the family's groups come last.
+        family: The likelihood.
+        details: A dataclass of plain values, which `Fit.details` gives back.
+        extras: Arrays that the fit keeps for prediction.
+        estimand: If θ is a functional, this sets an approximation's `theta` and `theta_sd`, which the ladder reads.
+    """
+    each = approximate(data, terms, family, estimand=estimand)
+    return assemble(
+        name,
+        data,
+        each,
+        family.observation(joined_blocks(each), likeliest(each)),
+        noise_prior=family.noise and family.noise.prior,
+        theta_prior=each[0].blocks[0].theta_prior,
+        details=details,
+        extras=extras,
+    )
+
+
+def approximate(
+    data: xr.Dataset, terms: Sequence[Blocked], family: Family, *, estimand: Estimand | None = None
+) -> list[Approximation]:
+    """Where the posterior lies, at basis sizes that suffice. A mixture gives one for each of its processes."""
+    blocks = [term.block(data, family.predictor) for term in terms]
+    functions = {at: block.function for at, block in enumerate(blocks) if block.function is not None}
+    count = max((len(function.processes.components) for function in functions.values()), default=1)
+    _mixture(blocks)
+    each = []
+    for component in range(count):
+        chosen = {at: (function, _process(function, component)) for at, function in functions.items()}
+        each.append(_under_theta_prior(_climb(blocks, chosen, family, estimand), family))
+    return each
+
+
+def _process(function: Function, component: int) -> Process:
+    processes = function.processes.components
+    return processes[component if len(processes) > 1 else 0]
+
+
+def _mixture(blocks: Sequence[Block]) -> tuple[int, np.ndarray] | None:
+    """The position and the weights of the function whose prior is a mixture, if one's is."""
+    found = [(at, block.function.processes.weights) for at, block in enumerate(blocks) if block.function]
+    found = [(at, weights) for at, weights in found if len(weights) > 1]
+    if len(found) > 1:
+        raise ValueError("Only one of a model's functions can have a Mixture as its prior.")
+    return found[0] if found else None
+
+
+def _climb(
+    blocks: Sequence[Block],
+    functions: dict[int, tuple[Function, Process]],
+    family: Family,
+    estimand: Estimand | None,
+) -> Approximation:
+    def fit(sizes: Sequence[int], smaller: Approximation | None) -> Approximation:
+        sized = list(blocks if smaller is None else smaller.blocks)
+        for (at, (function, process)), size in zip(functions.items(), sizes, strict=True):
+            sized[at] = function.resized(sized[at], process, size)
+        found = laplace.find_mode(family.likelihood(sized), sized, noise=family.noise, start=smaller)
+        return found if estimand is None else estimand(found)
+
+    return ladder.climb([(function.ladder, process) for function, process in functions.values()], fit)
+
+
+def _under_theta_prior(found: Approximation, family: Family) -> Approximation:
+    """Move from the mode under θ's default prior to that under the user's, if there is one."""
+    theta = found.blocks[0]
+    if theta.theta_prior is None:
+        return found
+    labels = np.asarray(theta.coords["covariate"])
+    theta_priors.warn_if_excluded(theta.theta_prior, np.array(found.theta), np.array(found.theta_sd), labels)
+    likelihood = family.likelihood(found.blocks)
+    for moves_left in (2, 1, 0):
+        own = found.conditionals[0]
+        placement = theta_priors.locate(
+            theta.theta_prior,
+            centre=own.rotation[0] @ own.position[0],
+            gradient=own.score[0] @ own.inverse[0],
+            precision=own.inverse[0].T * own.information[0] @ own.inverse[0],
+            sd=np.array(found.theta_sd),
+        )
+        if not moves_left or np.all(np.abs(placement.theta - found.theta) < 0.1 * found.theta_sd):
+            break
+        found = laplace.find_mode(
+            likelihood, found.blocks, noise=family.noise, start=found, held_theta=placement.theta
+        )
+    return replace(found, placement=placement)
+
+
+def likeliest(each: Sequence[Approximation]) -> Approximation:
+    return max(each, key=lambda found: found.evidence)
+
+
+def joined_blocks(each: Sequence[Approximation]) -> list[Block]:
+    """The blocks of the whole model. A function has the most terms that any process gives it, and all their bases."""
+    joined = []
+    for versions in zip(*(found.blocks for found in each), strict=True):
+        largest = max(versions, key=lambda block: block.size)
+        bases = [block.basis for block in versions if block.basis is not None]
+        joined.append(replace(largest, basis=whitening.stacked(*bases)) if len(bases) > 1 else largest)
+    return joined
+
+
+def assemble(
+    name: str,
+    data: xr.Dataset,
+    each: Sequence[Approximation],
+    observation: Observation,
+    *,
+    noise_prior: Normal | None = None,
+    theta_prior: Tensor | None = None,
+    details: "DataclassInstance | None" = None,
+    extras: Sequence[Stored] = (),
+    curves: Sequence[str] = (),
+) -> Plan:
+    """Join the approximations, one for each process of the prior, with the data.
+
+    `curves` label the noises if there are several. See `plan` for the rest.
+    """
+    version = Stored("format_version", np.array([float(FORMAT_VERSION)]), (COORDINATE,))
+    arrays = Arrays(_parameters(each, noise_prior), observation, extras=(*extras, version))
+    user_data = [leaf for leaf in trees.leaves(observation) if isinstance(leaf, Stored) and leaf.dims]
+    coords: dict[str, Sequence[Hashable] | np.ndarray | int] = {}
+    for stored in user_data:
+        coords |= dict(zip(stored.dims, stored.values.shape, strict=True))
+    if "row" in data.coords and not np.array_equal(data["row"].values, np.arange(data.sizes["row"])):
+        coords["row"] = data["row"].values
+    if len(each[0].noise) > 1:
+        coords["curve"] = curves
+    for block in joined_blocks(each):
+        coords |= block.coords
+    description = Description(
+        model=name,
+        terms={
+            versions[0].name: _described(versions) for versions in zip(*(x.blocks for x in each), strict=True)
+        },
+        digests={stored.name: digest(stored.values) for stored in {x.name: x for x in user_data}.values()},
+        details={} if details is None else asdict(details),
+    )
+    return Plan(
+        arrays=arrays,
+        coords=coords | {COORDINATE: [description.to_json()]},
+        approximation=likeliest(each),
+        theta_prior=theta_prior,
+    )
+
+
+def _parameters(each: Sequence[Approximation], noise_prior: Normal | None) -> Parameters | MixedParameters:
+    whitened = [whitening.parameters(found, noise_prior=noise_prior) for found in each]
+    if (mixture := _mixture([block for block in each[0].blocks if block.size])) is None:
+        return whitened[0]
+    at, weights = mixture
+    return whitening.mixed(whitened, at=at, weights=weights, evidence=np.array([x.evidence for x in each]))
+
+
+def _described(versions: Sequence[Block]) -> dict[str, object]:
+    """A block's details, and a function's size under each process."""
+    components = [{"process": x.process.to_dict(), "size": x.shape[-1]} for x in versions if x.process]
+    return {**versions[0].details, **({"components": components} if components else {})}
