@@ -1,13 +1,21 @@
 """What holds for every model. A new folder under models/ is tested here with no change to this file."""
 
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pymc as pm
 import pytest
 import xarray as xr
-from support import INTERPRETED, assert_matches, assert_standard_normal, density, fit, jittered
+from support import (
+    INTERPRETED,
+    assert_matches,
+    assert_moments,
+    assert_standard_normal,
+    case,
+    density,
+    fit,
+    jittered,
+)
 
 from bvmzoo.experiments import compare, load, save
 from bvmzoo.experiments.sampling import sample_plan
@@ -15,14 +23,6 @@ from bvmzoo.models import contract
 from bvmzoo.priors import Mixture
 
 pytestmark = pytest.mark.parametrize("name", contract.names())
-
-
-@cache
-def case(name):
-    module = contract.by_name(name)
-    truth = module.truth(beta=2.5)
-    data = module.simulate(truth, n=1000, seed=3)
-    return module, truth, data, fit(module.model(data), log_likelihood=True)
 
 
 def test_has_every_function(name):
@@ -54,9 +54,13 @@ def test_fast_density_equals_the_sum_over_rows(name, kind):
 def test_nuts_agrees_with_the_exact_posterior_or_the_gaussian(name):
     module, _, data, idata = case(name)
     if isinstance(module, contract.Solvable):
-        assert_matches(idata, module.exact_posterior(data))
+        exact = module.exact_posterior(data)
+        assert_matches(idata, exact)
+        assert_moments(idata["posterior"]["theta"].squeeze(), exact.mean.item(), exact.sd.item())
     result = compare(idata, module.efficient_gaussian(data))
-    assert float(result["tv"].max()) < 0.25
+    # 0.1 is what `compare` calls close. The noise of `tv` has a standard deviation under half of its floor.
+    assert (result["tv"] < 0.1 + 2 * result["tv_floor"]).all()
+    assert np.abs(result["sd_ratio"] - 1).max() < 0.1
     assert float(result["ess"].min()) > 2000
 
 
@@ -66,14 +70,18 @@ def test_a_plan_gives_the_draws_of_its_model(name):
     xr.testing.assert_equal(lean["posterior"].to_dataset(), idata["posterior"].to_dataset())
 
 
-@pytest.mark.parametrize("oracle", [True, False])
-def test_efficient_gaussian_is_calibrated(name, oracle):
+def test_efficient_gaussians_are_calibrated_and_agree(name):
     module, truth, _, _ = case(name)
-    gaussians = [
-        module.efficient_gaussian(module.simulate(truth, n=1000, seed=seed), truth if oracle else None)
-        for seed in range(200)
-    ]
-    assert_standard_normal([((g.mean - truth.theta) / g.sd).values for g in gaussians])
+    errors, sds = np.empty((2, 100, 2))
+    for seed in range(100):
+        data = module.simulate(truth, n=1000, seed=seed)
+        gaussians = [module.efficient_gaussian(data, given) for given in (truth, None)]
+        errors[seed] = [(g.mean - truth.theta).item() for g in gaussians]
+        sds[seed] = [g.sd.item() for g in gaussians]
+    assert_standard_normal(errors / sds)
+    # Both forms share their leading term, so on the same data they differ far less than either varies.
+    assert np.mean((sds[:, 1] / sds[:, 0]) ** 2) == pytest.approx(1, abs=0.1)
+    assert np.mean(((errors[:, 1] - errors[:, 0]) / sds[:, 0]) ** 2) < 0.1
 
 
 def test_pymc_computes_the_same_log_likelihood_and_predicts(name):
@@ -126,15 +134,16 @@ def test_density_follows_changed_data_and_sample_refuses_them(name):
             fit(changed)
 
 
-def test_score_has_the_lan_norm_as_its_variance(name):
-    module, truth, data, _ = case(name)
-    local = module.local(data, truth)
+def test_score_and_norm_are_the_slope_and_curvature_of_the_likelihood(name):
+    module, truth, _, _ = case(name)
+    local = module.local(module.simulate(truth, n=20_000, seed=1), truth)
     a = local.basis(module.paper_prior(2), 4) @ [0.3, 1, -1, 0.5]
-    h = 1 / np.sqrt(local.information[0, 0])
-    scores = [
-        module.local(module.simulate(truth, n=1000, seed=seed), truth).score(h, a) for seed in range(150)
-    ]
-    assert_standard_normal(np.array(scores) / local.norm(h, a))
+    h = local.norm(0, a) / np.sqrt(local.information[0, 0])
+    step = 0.1 / (np.sqrt(local.n) * local.norm(h, a))
+    below, above = (local.log_ratio(local.theta + s * h, local.function + s * a) for s in (-step, step))
+    assert (above - below) / 0.2 == pytest.approx(local.score(h, a) / local.norm(h, a), abs=0.01)
+    # The curvature is a mean over rows, each of whose terms has a relative spread of up to about 2.
+    assert -(above + below) / 0.01 == pytest.approx(1, abs=4 * 2 / np.sqrt(local.n))
 
 
 def test_expansion_gives_the_oracle_gaussian(name):

@@ -6,7 +6,18 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from support import assert_covers, fit, reference
+from scipy import stats
+from support import (
+    DenseCox,
+    assert_covers,
+    assert_moments,
+    assert_same_posterior,
+    assert_standard_normal,
+    assert_weighted_moments,
+    expansion,
+    fit,
+    reference,
+)
 
 from bvmzoo.experiments import compare
 from bvmzoo.experiments.sampling import sample_plan
@@ -64,6 +75,9 @@ def test_plug_in_and_posterior_agree_with_r(index):
     assert np.abs((mean - coef) / se).max() < (0.25 if index == 0 else 0.4)
     assert np.abs(sd / se - 1).max() < 0.12
     assert not idata["sample_stats"]["diverging"].any()
+    # The bounds above allow for the gap between two estimators. This one allows for Monte Carlo error alone.
+    if data.sizes["row"] < 1000:
+        assert_same_posterior(idata, *DenseCox(idata).importance_sample())
 
 
 def mode(data, prior=None, **options):
@@ -103,24 +117,41 @@ def test_very_coarse_rounding_does_not_bias_theta():
     x = rng.normal(size=20_000)
     time = np.ceil(rng.exponential(size=len(x)) * np.exp(-x))
     data = cox.data({"t": np.minimum(time, 5), "d": time <= 5, "x": x}, "t", "d", ["x"])
-    (mean,), (sd,) = summary(fit(cox.model(data)))
+    idata = fit(cox.model(data))
+    (mean,), (sd,) = summary(idata)
     assert abs(mean - 1) < 3 * sd
+
+    def grouped(points):
+        """Prentice and Gloeckler's log-likelihood, in θ and the log hazard of each of the five steps."""
+        relative, steps = np.exp(points[:, :1] * x), np.exp(points[:, 1:])
+        passed, failed = np.minimum(time - 1, 5).astype(int), time <= 5
+        survived = relative * np.pad(steps.cumsum(axis=1), [(0, 0), (1, 0)])[:, passed]
+        return np.log(-np.expm1(-relative[:, failed] * steps[:, passed[failed]])).sum(axis=1) - survived.sum(
+            axis=1
+        )
+
+    estimate = np.eye(6)[0]
+    for _ in range(4):
+        score, information = expansion(grouped, estimate, np.full(6, 1e-3))
+        estimate = estimate + np.linalg.solve(information, score)
+    assert_moments(idata["posterior"]["theta"][..., 0], estimate[0], np.linalg.inv(information)[0, 0] ** 0.5)
     assert cox.efficient_gaussian(data).mean.item() < 1 - 10 * sd  # Efron's rule is biased here.
 
 
 def test_intervals_and_simultaneous_bands_cover_under_a_sharply_changing_hazard():
     truth = cox.Truth(0.7, lambda t: np.log(np.where(t < 0.1, 6, 0.6)))
-    times, hits = np.linspace(0.01, 1, 100), []
+    times, scores, hits = np.linspace(0.01, 1, 100), [], []
     survival = np.exp(-np.interp(times, *truth.cumulative) * np.exp(0.35))
     for seed in range(120):
-        idata = sample_plan(cox.plan(cox.simulate(truth, 400, seed)), seed=seed, chains=1, cores=1)
-        band = cox.predict(idata, {"z1": 0.5}, times)
-        low, high = idata["posterior"]["theta"].quantile([0.025, 0.975]).values
-        hits.append(
-            [low < 0.7 < high, ((band["band_lower"] <= survival) & (survival <= band["band_upper"])).all()]
-        )
-    for column in np.transpose(hits):
-        assert_covers(column)
+        data = cox.simulate(truth, 400, seed)
+        idata = sample_plan(cox.plan(data), draws=500, seed=seed, chains=1, cores=1)
+        (mean,), (sd,) = summary(idata)
+        scores.append((mean - 0.7) / sd)
+        # At the level 1/2, a band that is too wide shows as clearly as one that is too narrow.
+        band = cox.predict(idata, {"z1": 0.5}, times, ci_prob=0.5)
+        hits.append(((band["band_lower"] <= survival) & (survival <= band["band_upper"])).all())
+    assert_standard_normal(scores)
+    assert_covers(hits, 0.5)
 
 
 def test_a_wild_outlier_does_not_let_the_prior_overrule_the_data():
@@ -135,6 +166,7 @@ def test_four_early_events_and_one_last_time():
     df = pd.DataFrame({"t": [1, 2, 3, 5] + [100] * 60, "d": [1] * 4 + [0] * 60, "x": np.arange(64) % 2})
     idata = fit(cox.model(cox.data(df, "t", "d", ["x"])))
     assert 0.85 < cox.predict(idata, times=100)["mean"].item() < 0.98
+    DenseCox(idata).assert_balanced()
 
 
 def test_an_arm_with_no_event_warns_and_has_no_gaussian():
@@ -146,6 +178,7 @@ def test_an_arm_with_no_event_warns_and_has_no_gaussian():
         model = cox.model(data)
     idata, gaussian = fit(model), cox.efficient_gaussian(data)
     assert summary(idata)[0][0] < -2
+    DenseCox(idata).assert_balanced()
     assert np.isnan(gaussian.mean).values.tolist() == [True, False]
     assert compare(idata, gaussian)["verdict"].values[0] == "no Gaussian"
 
@@ -165,10 +198,14 @@ def test_a_constant_hazard_with_no_covariates():
 
 def test_a_bounded_prior_on_theta_reweighs_the_default_posterior():
     data = cox.simulate(cox.truth(theta=[0.1, 0.5]), 500, seed=2)
-    wide = fit(cox.model(data), draws=5000)["posterior"]["theta"].values.reshape(-1, 2)
-    weights = np.exp(-3 * wide.sum(axis=1)) * (wide > 0).all(axis=1)
-    mean, sd = summary(fit(cox.model(data, theta_prior=pm.Exponential.dist(3))))
-    assert np.all(np.abs(mean - weights @ wide / weights.sum()) < 4 * sd * np.sqrt(2 / 2000))
+    bounded = fit(cox.model(data, theta_prior=pm.Exponential.dist(3)))
+    dense = DenseCox(fit(cox.model(data)))
+    values, weights = dense.importance_sample()
+    theta, (_, precision) = values["theta"], dense.prior()["theta"]
+    ratio = stats.expon(scale=1 / 3).pdf(theta).prod(axis=1) * np.exp(np.vecdot(theta @ precision, theta) / 2)
+    weights = weights * ratio / (weights @ ratio)
+    for j in range(2):
+        assert_weighted_moments(bounded["posterior"]["theta"].values[..., j], theta[:, j], weights)
 
 
 def test_proved_region():

@@ -11,7 +11,16 @@ import pandas as pd
 import pytest
 import xarray as xr
 from scipy import stats
-from support import assert_covers, fit
+from support import (
+    DenseCox,
+    assert_interval,
+    assert_standard_normal,
+    assert_summarises,
+    draws,
+    fit,
+    overlap,
+    within,
+)
 
 from bvmzoo.experiments import load, plot_forest, plot_survival, save
 from bvmzoo.models import cox, dataset
@@ -71,6 +80,56 @@ def test_curves_and_summaries_agree_with_each_other(idata):
     )
 
 
+def areas(edges, rates, horizon):
+    """∫ survival up to the horizon for each draw of the rates (draw, cell), by Gauss's rule on each cell."""
+    nodes, weights = np.polynomial.legendre.leggauss(3)
+    (lengths,) = overlap(edges, 0, horizon)
+    times = edges[:-1, None] + lengths[:, None] * (nodes + 1) / 2
+    return np.exp(-rates @ overlap(edges, 0, times).T) @ np.outer(lengths, weights / 2).ravel()
+
+
+@pytest.mark.parametrize("row", [1, 2])
+def test_median_and_restricted_mean_are_those_of_the_draws(idata, row):
+    dense, person = DenseCox(idata), TRIAL[row : row + 1]
+    rates = dense.row_rates(draws(idata), row)
+    cumulative = rates @ overlap(dense.edges, 0, dense.edges).T
+    medians = np.array([np.interp(np.log(2), own, dense.edges, right=np.inf) for own in cumulative])
+    median = cox.median_survival(idata, person, ci_prob=0.8).squeeze()
+    assert_interval(median["lower"], median["upper"], medians, 0.8)
+    assert_interval(median["median"], median["median"], medians, 0)
+    mean, expected = (
+        cox.restricted_mean(idata, person, 1800, ci_prob=0.8).squeeze(),
+        areas(dense.edges, rates, 1800),
+    )
+    assert mean["mean"].item() == pytest.approx(expected.mean())
+    assert_interval(mean["lower"], mean["upper"], expected, 0.8)
+
+
+def test_the_log_likelihood_of_each_row_is_the_dense_one(idata):
+    np.testing.assert_allclose(
+        np.concatenate(idata["log_likelihood"]["time"].values),
+        DenseCox(idata).log_likelihoods(draws(idata)),
+        atol=1e-9,
+    )
+
+
+def test_a_weighted_contrast_has_the_bands_of_its_draws(idata):
+    dense, values, people = DenseCox(idata), draws(idata), TRIAL[:4].assign(share=[0.1, 0.2, 0.3, 0.4])
+    times, curves, gains = dense.edges[1:], 0, 0
+    labels = idata["posterior"]["covariate"].values.tolist()
+    main, interaction = (values["theta"][:, [labels.index(x)]] for x in ("hormon", "hormon:log(nodes)"))
+    for row, person in enumerate(people.itertuples()):
+        effect = main + interaction * np.log(person.nodes)
+        for arm, sign in [(0, -1), (1, 1)]:
+            rates = dense.row_rates(values, row) * np.exp((arm - person.hormon) * effect)
+            curves += sign * person.share * np.exp(-rates @ overlap(dense.edges, 0, times).T)
+            gains += sign * person.share * areas(dense.edges, rates, 1800)
+    found = cox.contrast(idata, people, "hormon", (0, 1), times, horizon=1800, weights="share", ci_prob=0.8)
+    assert_summarises(found, curves, 0.8)
+    assert found["rmst"].item() == pytest.approx(gains.mean())
+    assert_interval(found["rmst_lower"], found["rmst_upper"], gains, 0.8)
+
+
 def test_a_contrast_is_the_average_of_its_rows(idata):
     people, times = TRIAL[:150], [500, 1800]
     found = cox.contrast(idata, people, "hormon", (0, 1), times)
@@ -83,10 +142,12 @@ def test_a_contrast_is_the_average_of_its_rows(idata):
 
 
 def test_hazard_ratios_stand_beside_the_partial_likelihood_ones(idata):
-    ratios = cox.hazard_ratios(idata).sel(covariate="log(nodes)")
-    draws = np.exp(idata["posterior"]["theta"].sel(covariate="log(nodes)"))
-    assert ratios["upper"].item() == pytest.approx(draws.quantile(0.975).item(), rel=1e-4)
-    assert ratios["partial"].item() == pytest.approx(ratios["hazard_ratio"].item(), rel=0.03)
+    ratios, values = cox.hazard_ratios(idata, ci_prob=0.8), np.exp(draws(idata)["theta"])
+    assert_interval(ratios["lower"], ratios["upper"], values, 0.8)
+    np.testing.assert_allclose(ratios["hazard_ratio"], np.median(values, axis=0), rtol=1e-4)
+    gaussian = cox.efficient_gaussian(cox.data(TRIAL, "rfstime", "status", formula=FORMULA, strata="meno"))
+    for name, share in {"partial": 0.5, "partial_lower": 0.1, "partial_upper": 0.9}.items():
+        np.testing.assert_allclose(np.log(ratios[name]), stats.norm.ppf(share, gaussian.mean, gaussian.sd))
 
 
 def test_loo_prefers_the_formula_with_the_real_effect(idata):
@@ -116,13 +177,25 @@ def two_arms(seed, crossing):
 def test_proportional_hazards_check_finds_a_violation_and_keeps_its_level():
     assert cox.check_proportional_hazards(two_arms(0, True))["violated"].values.tolist() == [True, False]
     checks = [cox.check_proportional_hazards(two_arms(seed, False)) for seed in range(200)]
-    assert_covers([not check["violated"].any() for check in checks])
+    assert_standard_normal([check["trend"] / check["trend_sd"] for check in checks])
     assert stats.kstest([check["global_p_value"].item() for check in checks], "uniform").pvalue > 0.01
+
+
+def test_proportional_hazards_check_shares_its_level_by_holms_method():
+    data = two_arms(1, False)
+    p_values = cox.check_proportional_hazards(data)["p_value"].values
+    # Of two p-values, the smaller meets half of the level. Only then does the larger meet all of it.
+    needed = np.maximum(p_values, 2 * p_values.min())
+    for level in np.outer(needed, [0.99, 1.01]).ravel():
+        np.testing.assert_array_equal(
+            cox.check_proportional_hazards(data, level=level)["violated"], needed < level
+        )
 
 
 def test_predictive_check_draws_kaplan_meier_and_notices_crossing_curves():
     data = two_arms(0, False)
-    good, bad = (cox.check_survival(fit(cox.model(x)), "arm") for x in (data, two_arms(0, True)))
+    fits = [fit(cox.model(x)) for x in (data, two_arms(0, True))]
+    good, bad = (cox.check_survival(x, "arm") for x in fits)
     assert good["p_value"].min() > 0.05
     assert bad["p_value"].min() < 0.01
     own = data.isel(row=data["covariates"].values[:, 0] == 1)
@@ -130,6 +203,12 @@ def test_predictive_check_draws_kaplan_meier_and_notices_crossing_curves():
     np.testing.assert_allclose(
         good["kaplan_meier"].sel(group="arm=1"), curve.evaluate(good["time"].values), atol=1e-12
     )
+    # Kaplan–Meier is all but unbiased, so the 400 replicated curves centre on the arm's fitted survival.
+    replicated = good.sel(group="arm=1").isel(time=[10, 30, 60])
+    rows = dict(zip(["arm", "other"], own["covariates"].values.T, strict=True))
+    fitted = cox.predict(fits[0], rows, replicated["time"].values)["mean"].mean("row")
+    error = (replicated["upper"] - replicated["lower"]) / (2 * 1.96 * np.sqrt(400))
+    assert within(replicated["mean"], fitted.values, errors=4, error=error)
 
 
 def test_kaplan_meier_allows_for_delayed_entry():

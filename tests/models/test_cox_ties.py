@@ -8,7 +8,7 @@ import pymc as pm
 import pytest
 import xarray as xr
 from scipy import optimize
-from support import INTERPRETED, density, fit, jittered, within
+from support import INTERPRETED, DenseCox, assert_same_posterior, density, fit, jittered, within
 
 from bvmzoo.experiments import load, save
 from bvmzoo.models import cox, dataset
@@ -32,6 +32,11 @@ def assert_survival(idata, times, expected, n=1000):
 def test_a_life_table_gives_its_survival(factor):
     data = cox.data(TABLE.assign(n=factor * TABLE["n"]), "t", "d", weights="n")
     assert_survival(fit(cox.model(data)), [1, 2, 3], [0.67, 0.45, 0.3])
+
+
+def test_a_weighted_life_table_matches_importance_sampling():
+    idata = fit(cox.model(cox.data(ARMS, "t", "d", ["arm"], weights="n")))
+    assert_same_posterior(idata, *DenseCox(idata).importance_sample())
 
 
 def test_a_life_table_is_its_rows_written_out():
@@ -139,6 +144,7 @@ def test_a_jump_in_each_stratum_leaves_theta_and_the_hazard_right(tmp_path):
     idata, rows = load(tmp_path / "fit.nc"), {"z": [0, 0], "site": [False, True]}
     theta = idata["posterior"]["theta"]
     assert within(theta.mean(), 1, errors=3, error=theta.std())
+    DenseCox(idata).assert_balanced()
     assert (cox.predict(idata, rows, 1.5)["upper"] < 0.001).all()
     hazard = cox.predict(idata, rows, [0.2, 1, 1.5], kind="hazard")
     assert ((hazard["band_lower"] < 1) & (hazard["band_upper"] > 1) & (hazard["band_upper"] < 3)).all()

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support import STORED
+from support import STORED, description
 
 from bvmzoo.experiments import load, save
 from bvmzoo.models import cox, partially_linear
@@ -67,7 +67,7 @@ def test_backticks_inside_quotes_hide_no_call():
 
 def test_a_tampered_fit_runs_nothing(tmp_path):
     idata = load(STORED / "format-1/cox.nc")
-    recipe = json.loads(idata["constant_data"]["recipe"].item())
+    recipe = description(idata)
     recipe["source"]["encoding"] |= {"formula": ESCAPE, "columns": ["z", SMUGGLED]}
     idata["constant_data"] = idata["constant_data"].to_dataset().assign_coords(recipe=[json.dumps(recipe)])
     save(idata, tmp_path / "fit.nc")

@@ -5,7 +5,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
-from support import fit
+from support import assert_moments, fit
 
 from bvmzoo.experiments import load, save
 from bvmzoo.models import cox, dataset, partially_linear
@@ -29,7 +29,8 @@ def test_terms_keep_the_order_typed_and_a_vector_prior_follows_it():
     assert labels(partially_linear.data(TRIAL, "size", formula=formula, smooth="age")) == labels(data)
     prior = pm.Normal.dist([1, 0, 0], [1e-3, 10, 10])
     theta = fit(cox.model(data, theta_prior=prior))["posterior"]["theta"].sel(covariate="hormon:meno")
-    assert theta.mean() == pytest.approx(1, abs=1e-3)
+    # So narrow a prior is all but the posterior.
+    assert_moments(theta, 1, 1e-3)
 
 
 def test_the_order_does_not_change_how_factors_are_coded():

@@ -97,28 +97,40 @@ def test_intervals_cover_with_six_points():
     for seed in range(200):
         (t, noise), theta = noisy(6, seed), np.random.default_rng([seed, 1]).uniform(-0.25, 0.25)
         exact = symmetry.exact_posterior(symmetry.data(t, shape(t - theta) + noise))
-        low, high = exact.quantile(0.025).item(), exact.quantile(0.975).item()
-        hits.append((theta - low) % 0.5 < high - low)
-    assert_covers(hits)
+        limits = [(exact.quantile(tail).item(), exact.quantile(1 - tail).item()) for tail in (0.25, 0.05)]
+        hits.append([(theta - low) % 0.5 < high - low for low, high in limits])
+    for column, level in zip(np.transpose(hits), (0.5, 0.9), strict=True):
+        assert_covers(column, level)
 
 
-@pytest.mark.parametrize("known", [True, False])
 @pytest.mark.parametrize("module", [symmetry, alignment, period])
-def test_rounded_times_widen_the_interval_as_they_should(module, known):
-    scores, options = [], {"noise": 0.02 if known else None}
+def test_rounded_times_widen_the_interval_as_they_should(module):
+    scores = []
     for seed in range(60 if module is period else 100):
         (t, noise), (other, other_noise) = (noisy(400, [seed, curve], noise=0.02) for curve in (0, 1))
         recorded, theta = (t / 0.05).round() * 0.05, 1.33 if module is period else 0.13
         if module is symmetry:
-            data = symmetry.data(recorded, shape(t - theta) + noise, **options)
+            data = symmetry.data(recorded, shape(t - theta) + noise)
         elif module is alignment:
             z, t_z = shape(other - theta) + other_noise, (other / 0.05).round() * 0.05
-            data = alignment.data(recorded, shape(t) + noise, z, t_z=t_z, **options)
+            data = alignment.data(recorded, shape(t) + noise, z, t_z=t_z)
         else:
-            data = period.data(recorded, shape(t / theta) + noise, (1, 1.6), **options)
+            data = period.data(recorded, shape(t / theta) + noise, (1, 1.6))
         laws = module.exact_posterior(data), module.efficient_gaussian(data)
         scores.append([float((law.mean - theta) / law.sd) for law in laws])
     assert_standard_normal(scores)
+
+
+@pytest.mark.parametrize("module", [symmetry, alignment, period])
+def test_rounded_times_add_the_variance_of_the_curve_within_a_step(module):
+    (t, noise), cycle = noisy(20_000, seed=0, noise=0.02), 1.33 if module is period else 1
+    recorded, y = (t / 0.05).round() * 0.05, shape(t / cycle) + noise
+    others = {symmetry: [], alignment: [shape(t - 0.13) + noise[::-1]], period: [(1, 1.6)]}[module]
+    data = module.data(recorded, y, *others, noise=0.02)
+    step = 0.05 * ((np.arange(50) + 0.5) / 50 - 0.5)
+    added = shape((data["y_t"].values[:, None] + step) / cycle).var(axis=1)
+    # The curve is estimated, and its slope has a relative error of about 0.3%.
+    np.testing.assert_allclose(data["y_sd"], np.sqrt(0.02**2 + added), rtol=0.03)
 
 
 def test_exact_times_on_a_lattice_are_left_alone():

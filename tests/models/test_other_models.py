@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 from scipy.signal import find_peaks
-from support import assert_covers, assert_matches, assert_probability, fit
+from scipy.special import softmax
+from support import assert_covers, assert_matches, assert_moments, assert_probability, fit, fit_plan, within
 
 from bvmzoo.experiments import calibration, coverage, mixture_weights, rates
 from bvmzoo.models import dataset, density, partially_linear, symmetric_density, white_noise
@@ -31,6 +32,10 @@ def test_white_noise_posterior_has_its_closed_form_and_nuts_matches():
         white_noise.distances(data, truth, prior, given, seed=1)["l2"] for given in (None, idata)
     )
     assert float(sampled.median()) == pytest.approx(float(drawn.median()), rel=0.04)
+    # The squared distance is a sum of squared normals. Past the data, the posterior is all but the prior.
+    gap, later = mean - truth.coefficients[: len(mean)], np.arange(len(mean) + 1.0, 10**5) ** -3
+    expected = np.sum(gap**2 + sd**2) + 2 * later.sum()
+    assert_moments(drawn.values[None] ** 2, expected, np.sqrt(np.sum(2 * sd**4 + 4 * (gap * sd) ** 2)))
 
 
 def test_white_noise_mixture_weights_have_their_closed_form():
@@ -40,17 +45,25 @@ def test_white_noise_mixture_weights_have_their_closed_form():
     logs = stats.norm.logpdf(data["x"].values, 0, sd).sum(axis=1) + np.log([1, 2, 3])
     weights = np.exp(logs - logs.max()) / np.exp(logs - logs.max()).sum()
     np.testing.assert_allclose(white_noise.exact_posterior(data, prior).weights, weights, rtol=1e-6)
-    found = mixture_weights(fit(white_noise.model(data, prior)))
+    idata = fit(white_noise.model(data, prior))
+    found = mixture_weights(idata)
     assert (np.abs(found["weight"] - weights) < 4 * found["weight_se"]).all()
+    for index, weight in enumerate(weights):
+        assert_probability(idata["posterior"]["component"].values == index, weight)
 
 
 def test_a_real_signal_is_fitted_in_its_own_units():
     rng, t = np.random.default_rng(0), 1900 + np.arange(400) / 4
     signal = 50 + 3 * np.sin(2 * np.pi * (t - 1900) / 25)
-    idata = fit(white_noise.model(white_noise.data(signal + rng.normal(0, 0.5, 400), t)))
+    y = signal + rng.normal(0, 0.5, 400)
+    data = white_noise.data(y, t)
+    idata = fit(white_noise.model(data))
     band = white_noise.predict(idata, t)
     assert ((band["band_lower"] < signal) & (signal < band["band_upper"])).all()
-    assert float(idata["posterior"]["noise"].mean()) == pytest.approx(0.5, rel=0.15)
+    noise = idata["posterior"]["noise"]
+    assert within(noise.mean(), 0.5, errors=4, error=0.5 / np.sqrt(2 * 400))
+    # The level's prior is all but flat, so given the noise, θ is normal about the mean of the samples.
+    assert_moments((idata["posterior"]["theta"] - y.mean()) / noise, 0, 1 / np.sqrt(400))
 
 
 def test_white_noise_exponents_and_the_empty_centre_of_the_ring():
@@ -99,7 +112,10 @@ def test_default_density_resolves_the_known_modes(name, column, modes):
 def test_a_chosen_functional_is_theta():
     x = dataset("faithful")["eruptions"]
     data = density.data(x, functional=lambda value: value > 3)
-    gaussian, theta = density.efficient_gaussian(data), fit(density.model(data))["posterior"]["theta"]
+    gaussian, idata = density.efficient_gaussian(data), fit(density.model(data))
+    theta, below = idata["posterior"]["theta"], density.predict(idata, 3, kind="cdf")
+    found = [theta.mean(), theta.quantile(0.975), theta.quantile(0.025)]
+    np.testing.assert_allclose(found, [1 - below[x].item() for x in ("mean", "lower", "upper")], atol=5e-4)
     assert gaussian.mean == pytest.approx((x > 3).mean())
     assert abs(theta.mean() - gaussian.mean) < 0.2 * gaussian.sd
     assert density.truth(theta=0.3).theta == pytest.approx(0.3)
@@ -116,7 +132,7 @@ def test_density_exponent_under_brownian_motion():
     truth, prior, sizes, radii = density.truth(beta=2), RLProcess.brownian(), [10**3, 10**4, 10**5], []
     for n in sizes:
         samples = [density.simulate(truth, n, seed) for seed in range(3)]
-        fits = [fit(density.model(data, prior), chains=1, draws=400) for data in samples]
+        fits = [fit_plan(density.plan(data, prior), chains=1, draws=400) for data in samples]
         radii.append(
             np.mean(
                 [
@@ -138,13 +154,13 @@ def test_partially_linear_posterior_matches_dense_generalised_least_squares():
     logs = [stats.multivariate_normal.logpdf(y, cov=c) for c in covariances] + stats.norm.logpdf(
         np.log(noises), np.log(y.std() / 3), 2.5
     )
-    mean = np.average(
-        [effects @ z.T @ np.linalg.solve(c, y) for c in covariances],
-        axis=0,
-        weights=np.exp(logs - logs.max()),
-    )
+    weights, gains = softmax(logs), np.array([effects @ np.linalg.solve(c, z).T for c in covariances])
+    mean = weights @ (gains @ y)
+    covariance = np.tensordot(weights, effects - gains @ z @ effects, 1)
+    covariance += np.cov((gains @ y).T, aweights=weights, bias=True)
     exact = partially_linear.exact_posterior(data, prior)
     assert np.all(np.abs(exact.mean - mean) < 0.02 * exact.sd)
+    np.testing.assert_allclose(exact.covariance, covariance, atol=0.01 * covariance.diagonal().min())
 
 
 def test_insulation_saves_gas_at_a_given_temperature():
@@ -165,11 +181,10 @@ def test_insulation_saves_gas_at_a_given_temperature():
 
 def test_an_oversmooth_prior_biases_theta_where_the_default_covers():
     truth = partially_linear.truth(beta=1, gamma_beta=0.5)
-    default, smooth = (
-        coverage("partially_linear", 500, reps=reps, truth=truth, alpha=alpha, **QUIET)
-        for alpha, reps in [(None, 200), (4, 30)]
-    )
-    assert_covers(np.arange(200) < 200 * default["coverage"].item())
+    # At the level 0.8, intervals that are too wide show too.
+    default = coverage("partially_linear", 500, reps=200, truth=truth, ci_prob=0.8, **QUIET)
+    assert_covers(np.arange(200) < round(200 * default["coverage"].item()), 0.8)
+    smooth = coverage("partially_linear", 500, reps=30, truth=truth, alpha=4, **QUIET)
     assert smooth["coverage"].item() < 0.3
 
 
@@ -177,7 +192,7 @@ def test_an_oversmooth_prior_biases_theta_where_the_default_covers():
 def test_symmetric_density_reaches_the_efficient_variance_and_beats_the_mean(shape):
     truth = symmetric_density.truth(shape=shape)
     samples = [symmetric_density.simulate(truth, 1000, seed) for seed in range(8)]
-    draws = [fit(symmetric_density.model(data), chains=2)["posterior"]["theta"] for data in samples]
+    draws = [fit_plan(symmetric_density.plan(data), chains=2)["posterior"]["theta"] for data in samples]
     oracles = [symmetric_density.efficient_gaussian(data, truth) for data in samples]
     assert np.mean([theta.std() / g.sd for theta, g in zip(draws, oracles, strict=True)]) == pytest.approx(
         1, abs=0.1
@@ -195,5 +210,8 @@ def test_symmetric_density_finds_a_centre_that_lies_in_a_gap():
     rng = np.random.default_rng(0)
     x = 100 + rng.choice([-8, 8], 200) + rng.normal(size=200)
     theta = fit(symmetric_density.model(symmetric_density.data(x)))["posterior"]["theta"]
-    assert abs(theta.mean() - 100) < 3 / np.sqrt(200)
-    assert theta.std() < 1.3 / np.sqrt(200)
+    # With a normal mode on each side, the efficient estimate is the midpoint of their means.
+    right, left = x[x > 100], x[x < 100]
+    error = np.sqrt((right.var() + left.var()) / 2 / 200)
+    assert within(theta.mean(), (right.mean() + left.mean()) / 2, errors=0.6, error=error)
+    assert theta.std() == pytest.approx(error, rel=0.15)

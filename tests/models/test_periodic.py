@@ -5,7 +5,7 @@ import pymc as pm
 import pytest
 from scipy import stats
 from scipy.special import logsumexp, softmax
-from support import assert_matches, assert_probability, assert_standard_normal, fit
+from support import assert_matches, assert_moments, assert_probability, assert_standard_normal, fit
 
 from bvmzoo.experiments import compare
 from bvmzoo.models import ExactPosterior, alignment, dataset, period, symmetry
@@ -78,6 +78,19 @@ def test_alignment_and_mixture_weights_match_dense_normal_densities():
     assert_matches(idata, exact)
 
 
+@pytest.mark.parametrize("basis", ["fourier", "trigonometric"])
+def test_a_noise_for_each_point_gives_the_dense_posterior(basis):
+    plain, process = pair(third, 0.2, n=20), SeriesProcess(1, basis, n_terms=9)
+    data = alignment.data(
+        plain["y_t"], plain["y"], plain["z"], t_z=plain["z_t"], noise=np.linspace(0.2, 0.6, 20)
+    )
+    exact = alignment.exact_posterior(data, process)
+    points = [exact.quantile(q).item() for q in (0.02, 0.2, 0.5, 0.9)]
+    logs = [dense_log_marginal(data, process, theta) for theta in points]
+    heights = np.interp(points, exact.grid, exact.density)
+    np.testing.assert_allclose(heights / heights.sum(), softmax(logs), rtol=0.01)
+
+
 def test_learned_scale_and_noise_are_integrated_out():
     data, process = pair(third, 0.2, n=20), SeriesProcess(1, n_terms=7)
     exact = alignment.exact_posterior(data, SeriesProcess(1, n_terms=7, scale="learn"))
@@ -121,21 +134,36 @@ def test_two_modes_get_their_exact_weights(first_harmonic):
 def test_a_shift_at_the_edge_of_the_circle_is_one_mode():
     data = pair(third, 0.499)
     idata = fit(alignment.model(data))
-    assert float(idata["posterior"]["theta"].std()) < 0.005
+    exact = alignment.exact_posterior(data)
+    assert_moments(idata["posterior"]["theta"], exact.mean, exact.sd)
+    # Moving the second curve's times moves the shift away from the edge, and changes nothing else.
+    inside = alignment.exact_posterior(
+        alignment.data(data["y_t"], data["y"], data["z"], t_z=data["z_t"] - 0.4)
+    )
+    assert abs((exact.mean - 0.4 - inside.mean + 0.5) % 1 - 0.5) < 0.01 * inside.sd
+    assert float(exact.sd) == pytest.approx(float(inside.sd), rel=0.01)
     assert compare(idata, alignment.efficient_gaussian(data))["tv"] < 0.2
 
 
 def test_a_high_harmonic_is_not_missed():
     data = pair(lambda t: np.sin(40 * np.pi * t) + 0.5 * np.cos(42 * np.pi * t), 0.2, n=400)
     with pytest.warns(UserWarning, match="ladder ended at its top"):
-        assert abs(alignment.exact_posterior(data).mean - 0.2) < 1e-3
-    assert abs(alignment.efficient_gaussian(data).mean - 0.2) < 1e-3
+        exact = alignment.exact_posterior(data)
+    # The variance is (σ² + τ²)/(n ‖f′‖²). On a random design, the mean of f′² has an error of 5%, and σ² too.
+    error = np.sqrt(2 * 0.3**2 / (400 * ((40 * np.pi) ** 2 + (21 * np.pi) ** 2) / 2))
+    for law in (exact, alignment.efficient_gaussian(data)):
+        assert abs(law.mean - 0.2) < 4 * error
+        assert float(law.sd) == pytest.approx(error, rel=0.15)
 
 
 def test_a_users_prior_on_theta_picks_one_of_two_modes():
     data, prior = pair(twice, 0.1), pm.TruncatedNormal.dist(0.6, 0.004, lower=0.4, upper=0.8)
     exact = alignment.exact_posterior(data, theta_prior=prior)
-    assert abs(exact.mean - 0.6) < 0.01
+    flat, grid = alignment.exact_posterior(data), exact.grid.values
+    likelihood = np.interp(grid, flat.grid, flat.density, period=1)
+    expected = ExactPosterior.of(grid, np.log(likelihood + 1e-300) + stats.norm.logpdf(grid, 0.6, 0.004))
+    assert abs(exact.mean - expected.mean) < 0.02 * expected.sd
+    assert float(exact.sd) == pytest.approx(float(expected.sd), rel=0.01)
     assert_matches(fit(alignment.model(data, theta_prior=prior)), exact)
 
 
@@ -178,13 +206,18 @@ def test_doubling_the_terms_of_an_infinite_prior_changes_nothing():
         symmetry.exact_posterior(data, SeriesProcess(1.5, "cosine", size)) for size in (None, 2 * kept)
     )
     assert abs(usual.mean - more.mean) < 0.02 * more.sd
+    assert float(usual.sd) == pytest.approx(float(more.sd), rel=0.01)
 
 
 def test_a_long_record_sorted_by_phase_is_accepted():
     month = np.repeat(np.arange(12), 60_000)
     y = np.cos(2 * np.pi * (month - 1) / 12) + np.random.default_rng(0).normal(size=len(month))
     gaussian = symmetry.efficient_gaussian(symmetry.data(month, y, period=12))
-    assert abs(gaussian.mean - 1) < 4 * gaussian.sd
+    # For one cosine, least squares gives the phase of the first Fourier coefficient.
+    first = 2 * np.mean(y * np.exp(2j * np.pi * month / 12))
+    error = 12 / (2 * np.pi * np.abs(first)) * np.sqrt(2 / len(y))
+    assert float(gaussian.mean) == pytest.approx(12 * np.angle(first) / (2 * np.pi), abs=0.01 * error)
+    assert float(gaussian.sd) == pytest.approx(error, rel=4 / np.sqrt(2 * len(y)))
 
 
 def test_symmetry_regions():
@@ -201,11 +234,20 @@ def test_nottingham_has_a_period_of_one_year_and_bands_that_hold_its_monthly_mea
     assert period.efficient_gaussian(data).mean == pytest.approx(1, abs=0.002)
     assert period.exact_posterior(data).quantile(0.5) == pytest.approx(1, abs=0.002)
     fitted = symmetry.predict(fit(symmetry.model(symmetry.data(t, y))), t[:12])
-    assert np.abs(fitted["mean"].values - y.groupby(weather["month"]).mean().values).max() < 1.5
+    means = y.groupby(weather["month"]).mean().values
+    assert np.abs(fitted["mean"].values - means).max() < 1.5
+    # Least squares with a level leaves residuals that sum to 0, and the level's prior is all but flat.
+    assert abs(fitted["mean"].mean() - means.mean()) < 4 * np.std(y - np.tile(means, 20)) / np.sqrt(
+        240 * 2000
+    )
 
 
 def test_period_is_found_in_a_long_sparse_record():
     rng = np.random.default_rng(0)
     t = rng.uniform(0, 3000, 300)
     data = period.data(t, third(t / 0.7312) + 0.3 * rng.normal(size=300), search=(0.3, 3))
-    assert period.exact_posterior(data).quantile(0.5) == pytest.approx(0.7312, abs=1e-5)
+    exact = period.exact_posterior(data)
+    # The information is n Var(t) ‖f′‖²/(σ²θ⁴). Its estimate from 300 points has an error of about 12%.
+    error = 0.3 * 0.7312**2 / np.sqrt(300 * t.var() * ((0.6 * np.pi) ** 2 + (6 * np.pi) ** 2) / 2)
+    assert abs(exact.quantile(0.5) - 0.7312) < 4 * error
+    assert float(exact.quantile(0.975) - exact.quantile(0.025)) == pytest.approx(2 * 1.96 * error, rel=0.25)

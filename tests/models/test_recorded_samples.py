@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy import stats
-from support import assert_covers, fit, jittered, within
+from scipy import special, stats
+from support import assert_moments, assert_standard_normal, fit, fit_plan, jittered, within
 from support import density as log_density
 
 from bvmzoo.experiments import load, save
@@ -32,7 +32,7 @@ def test_the_centre_of_a_rounded_normal_sample_is_about_its_mean(name):
     x = ROUNDED[name]
     data, error = symmetric_density.data(x), x.std() / np.sqrt(len(x))
     theta, gaussian = (
-        fit(symmetric_density.model(data))["posterior"]["theta"],
+        fit_plan(symmetric_density.plan(data))["posterior"]["theta"],
         symmetric_density.efficient_gaussian(data),
     )
     # The mean is efficient here, so another efficient estimate differs from it by a fraction of its error.
@@ -50,14 +50,16 @@ def test_a_prior_with_many_terms_cannot_fit_the_comb():
     "ignore:.*wild values 99"
 )  # One sample's largest value happens to look like a code.
 def test_intervals_cover_on_coarsely_rounded_heavy_tails():
-    hits = []
+    # The information in a rounded value is Σ p′²/p over the intervals.
+    law, edges = stats.t(2, loc=0.3), np.arange(-200.5, 201)
+    error = (1000 * np.sum(np.diff(law.pdf(edges)) ** 2 / np.diff(law.cdf(edges)))) ** -0.5
+    means, sds = np.empty((2, 60))
     for seed in range(60):
         data = symmetric_density.data((0.3 + np.random.default_rng(seed).standard_t(2, 1000)).round())
-        theta = sample_plan(symmetric_density.plan(data), draws=400, chains=1, seed=seed)["posterior"][
-            "theta"
-        ]
-        hits.append(theta.quantile(0.25) < 0.3 < theta.quantile(0.75))
-    assert_covers(hits, level=0.5)
+        idata = sample_plan(symmetric_density.plan(data), draws=400, chains=1, seed=seed)
+        means[seed], sds[seed] = idata["posterior"]["theta"].mean(), idata["posterior"]["theta"].std()
+    assert_standard_normal((means - 0.3) / sds)
+    assert within(sds.mean(), error, errors=4, error=sds.std() / np.sqrt(60))
 
 
 def test_a_point_mass_off_the_centre_is_refused():
@@ -125,6 +127,7 @@ def test_exact_zeros_among_partly_rounded_values():
     x = np.where(COIN < 0.3, 0, np.where(COIN < 0.6, (10 * WAITS).round(), 10 * WAITS))
     theta, error = fit(density.model(density.data(x)))["posterior"]["theta"], x.std() / np.sqrt(len(x))
     assert within(theta.mean(), x.mean(), errors=0.25, error=error)
+    assert theta.std() == pytest.approx(error, rel=0.08)
 
 
 @pytest.mark.parametrize("decimals", [12, 1])
@@ -139,6 +142,12 @@ def test_exact_zeros_and_a_cap_are_point_masses(decimals, tmp_path):
     idata, at = load(tmp_path / "fit.nc"), np.array([0.06, 0.5, 1.94])
     assert_in_band(idata, at, 0.7 * np.exp(-at))
     assert_in_band(idata, np.append(at, 2), np.append(1 - 0.7 * np.exp(-at), 1), "cdf")
+    # The prior is all but flat, so each atom's odds are a ratio of two gamma variables.
+    between = np.sum((x > 0) & (x < 2))
+    for atom in (0, 2):
+        count, log_odds = np.sum(x == atom), idata["posterior"]["atom_log_odds"].sel(atom=atom)
+        variance = special.polygamma(1, [count, between]).sum()
+        assert_moments(log_odds, special.digamma(count) - special.digamma(between), np.sqrt(variance))
     quantiles = density.predict(idata, [0, 0.2, 0.95, 1], kind="quantile")
     np.testing.assert_array_equal([quantiles["lower"], quantiles["upper"]], [[0, 0, 2, 2]] * 2)
     theta, error = idata["posterior"]["theta"], x.std() / np.sqrt(len(x))
