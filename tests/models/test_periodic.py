@@ -227,7 +227,7 @@ def test_symmetry_regions():
     assert not symmetry.in_proved_region(3.6, 1.6)
 
 
-def test_nottingham_has_a_period_of_one_year_and_bands_that_hold_its_monthly_means():
+def test_nottingham_has_a_period_of_one_year_and_a_curve_that_follows_its_monthly_means():
     weather = dataset("nottem")
     t, y = weather["year"] + (weather["month"] - 0.5) / 12, weather["fahrenheit"]
     data = period.data(t, y, search=(0.07, 5))  # The range holds aliases as well as multiples.
