@@ -12,11 +12,10 @@ from timing import cox_data, cox_frame, ess, median_time, print_table, timed
 from bvmzoo import priors
 from bvmzoo.experiments import compare, plot_bvm, plot_fit, sample
 from bvmzoo.models import contract, cox, white_noise
+from bvmzoo.models._graph.trees import plain
 from bvmzoo.models.cox._family.kernel import cox_log_likelihood
 from bvmzoo.models.cox._family.layout import arrange
-from bvmzoo.models.cox._family.likelihood import GRID_VARIABLES
 from bvmzoo.models.cox._family.moments import no_moments
-from bvmzoo.models.cox.inputs import ROW_VARIABLES
 
 
 def fit(module, data, prior=None, **options):
@@ -38,7 +37,9 @@ def models():
             model, building = timed(module.model, data)
             idata, sampling = timed(sample, model, seed=1, progressbar=False)
             exact = seconds(module.exact_posterior, data) if isinstance(module, contract.Solvable) else ""
-            plain = seconds(pm.sample, model=model, chains=4, random_seed=1, quiet=True) if n == 1000 else ""
+            by_pymc = (
+                seconds(pm.sample, model=model, chains=4, random_seed=1, quiet=True) if n == 1000 else ""
+            )
             times = (
                 f"{building:.2f}",
                 f"{sampling:.2f}",
@@ -52,15 +53,14 @@ def models():
                 *times,
                 exact,
                 seconds(module.predict, idata),
-                plain,
+                by_pymc,
             )
 
 
 def kernel_cost(data):
     """Nanoseconds for each row in the exact kernel."""
-    v = cox.plan(data).arrays
-    layout = arrange(v["time_data"], *(v[name] for name in (*ROW_VARIABLES[1:], *GRID_VARIABLES)))
-    arguments = *np.split(v["anchor"], [data.sizes["covariate"]]), *layout, *no_moments()
+    given = plain(cox.plan(data).arrays.observation)
+    arguments = *given.mode, *arrange(given.rows, given.cells), *no_moments()
     return median_time(lambda: cox_log_likelihood(*arguments), 101)[1] * 1e9 / data.sizes["row"]
 
 

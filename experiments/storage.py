@@ -17,10 +17,7 @@ def save(idata: xr.DataTree, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> xr.DataTree:
     """Read a fit into memory and close its file. A fit in a newer format is refused."""
-    idata = _read(Path(path).expanduser())
-    if "constant_data" in idata.children and "format_version" in idata["constant_data"]:
-        migrate(idata)
-    return idata
+    return migrate(_read(Path(path).expanduser()))
 
 
 def load_study(folder: str | os.PathLike[str]) -> Table:

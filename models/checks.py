@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from pandas.api import types
 
 from bvmzoo.models._inputs import arrays
@@ -74,7 +75,7 @@ def covariates_fit(covariates: int, *, rows: int) -> None:
     at_most(covariates * rows, MAX_CELLS, "cells (rows × covariates)")
 
 
-def count(value: Any, name: str, limit: float = MAX_ROWS) -> int:
+def count(value: object, name: str, limit: float = MAX_ROWS) -> int:
     """A whole number from 1 to the limit."""
     if not (isinstance(value, int | float | np.number) and 1 <= value <= limit and value == int(value)):
         raise ValueError(f"{name} must be a whole number from 1 to {limit:,.0f}, not {value!r}.")
@@ -90,7 +91,7 @@ def variables(data: Any, names: Iterable[str], model: str) -> dict[str, np.ndarr
     return {name: data[name].values for name in names}
 
 
-def positive(value: Any, name: str) -> float:
+def positive(value: object, name: str) -> float:
     """A finite number above zero. A duration is taken in days."""
     arrays.refuse_unit(arrays.unit(value), name)
     if isinstance(value, timedelta | np.timedelta64):
@@ -100,7 +101,7 @@ def positive(value: Any, name: str) -> float:
     return float(value)
 
 
-def series(values: Any, name: str) -> pd.Series:
+def series(values: object, name: str) -> pd.Series:
     """Any one-dimensional container as a pandas Series."""
     arrays.refuse_unit(arrays.unit(values), name)
     values = arrays.unmasked(values)
@@ -111,7 +112,7 @@ def series(values: Any, name: str) -> pd.Series:
     return values if isinstance(values, pd.Series) else pd.Series(values)
 
 
-def label(values: Any, default: str) -> str:
+def label(values: object, default: str) -> str:
     """The user's name for a column, for an axis."""
     name = getattr(values, "name", None)
     return default if name in (None, "") else str(name)
@@ -183,7 +184,7 @@ def complete_rows(gaps: Mapping[str, np.ndarray], index: pd.Index, missing: Miss
     return keep
 
 
-def columns(values: Mapping[str, Any], missing: Missing | None = None) -> dict[str, np.ndarray]:
+def columns(values: Mapping[str, ArrayLike], missing: Missing | None = None) -> dict[str, np.ndarray]:
     """Arrays of one length as finite floats. Rows are paired by position."""
     for name, value in values.items():
         arrays.refuse_unit(arrays.unit(value), name)
@@ -198,7 +199,7 @@ def columns(values: Mapping[str, Any], missing: Missing | None = None) -> dict[s
     return {name: column[keep] for name, column in floats.items()}
 
 
-def points(values: Any, name: str, within: tuple[float, float] | None = None) -> np.ndarray:
+def points(values: object, name: str, within: tuple[float, float] | None = None) -> np.ndarray:
     """Points to predict at, as a vector. Those outside the range `within` are refused."""
     array = numbers(series(values, name), name)
     if not (len(array) and np.isfinite(array).all()):

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
     from bvmzoo.models._graph.plan import Plan
+    from bvmzoo.models.aliases import Seed, Tensor
     from bvmzoo.models.lan import Local
     from bvmzoo.models.records import ExactPosterior, Gaussian
     from bvmzoo.priors import Prior
@@ -28,7 +29,7 @@ class PriorDraw(NamedTuple):
 
     truth: Truth
     prior: "Prior"
-    theta_prior: Any
+    theta_prior: "Tensor | None"
 
 
 @runtime_checkable
@@ -41,10 +42,12 @@ class Model(Protocol):
     def truth(self, beta: float = ..., theta: Any = ...) -> Truth:
         """A ready truth of regularity β."""
 
-    def simulate(self, truth: Any, n: int, seed: Any = None) -> "xr.Dataset":
+    def simulate(self, truth: Any, n: int, seed: "Seed" = None) -> "xr.Dataset":
         """Data of size n, as `data` returns them. `seed` is anything that `numpy.random.default_rng` takes."""
 
-    def model(self, data: "xr.Dataset", prior: "Prior | None" = None, theta_prior: Any = None) -> "pm.Model":
+    def model(
+        self, data: "xr.Dataset", prior: "Prior | None" = None, theta_prior: "Tensor | None" = None
+    ) -> "pm.Model":
         """A fresh PyMC model that has the variable `theta`."""
 
     def predict(self, idata: "xr.DataTree", *args: Any, **kwargs: Any) -> "xr.Dataset":
@@ -66,7 +69,9 @@ class Solvable(Protocol):
 class Planned(Protocol):
     """A model that computes its arrays apart from its graph, so that a study builds the graph once."""
 
-    def plan(self, data: "xr.Dataset", prior: "Prior | None" = None, theta_prior: Any = None) -> "Plan":
+    def plan(
+        self, data: "xr.Dataset", prior: "Prior | None" = None, theta_prior: "Tensor | None" = None
+    ) -> "Plan":
         """The arrays of `model(data, prior, theta_prior)`."""
 
 
@@ -90,7 +95,7 @@ class Proved(Protocol):
 class Calibratable(Protocol):
     """A model that simulation-based calibration can run on."""
 
-    def prior_draw(self, n: int, seed: Any = None, prior: "Prior | None" = None) -> PriorDraw:
+    def prior_draw(self, n: int, seed: "Seed" = None, prior: "Prior | None" = None) -> PriorDraw:
         """Draw (θ₀, f₀) from the prior that the model puts on data of size n."""
 
 

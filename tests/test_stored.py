@@ -24,8 +24,8 @@ def test_a_fit_gives_the_same_results_and_saves_again(name, tmp_path):
         with np.load(FIRST / f"{name}.npz") as expected:
             assert found.keys() == set(expected)
             for kind, values in found.items():
-                # At the ends of these two the draws differ by rounding error alone, so the simultaneous band,
-                # which is the last two rows, varies with the machine.
+                # The release let rounding error at the ends of these two widen their simultaneous band,
+                # which is the last two rows, by an amount that varies with the machine.
                 rows = slice(3 if kind in ("cdf", "quantile") else None)
                 np.testing.assert_allclose(
                     values[rows], expected[kind][rows], rtol=1e-6, atol=1e-7, err_msg=kind

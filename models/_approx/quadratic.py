@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from bvmzoo.models._graph import trees
 from bvmzoo.models._terms.term import Block
 
 
@@ -43,7 +44,7 @@ class Quadratic(NamedTuple):
         )
 
     def times(self, factor: float) -> Self:
-        return self._make(factor * field for field in self)
+        return trees.mapped(lambda field: factor * field, self)
 
     def moved(self, blocks: Sequence[Block], coefs: Sequence[np.ndarray]) -> Self:
         """A quadratic about the blocks' prior means, expanded about `coefs`. Only the last block may be in groups."""

@@ -105,7 +105,8 @@ def _reduce(y: np.ndarray, predictor: Predictor, origins: Origins) -> tuple[floa
     """The number of rows, and the quadratic. A mixture's components stand side by side in it."""
     sums = reduced(_row_sums, y, predictor.designs, predictor.offset, origins)
     bases = [
-        np.hstack(basis) if basis is not None and basis.ndim == 3 else basis for basis in predictor.bases
+        np.hstack(list(basis)) if basis is not None and basis.ndim == 3 else basis
+        for basis in predictor.bases
     ]
     return float(len(y)), sums.quadratic(bases, ends_in_groups=predictor.ends_in_groups)
 

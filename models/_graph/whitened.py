@@ -5,8 +5,8 @@ reads them, so a poor choice can slow the sampler but cannot change the posterio
 """
 
 import functools
-from collections.abc import Sequence
-from typing import ClassVar, NamedTuple, Self
+from collections.abc import Hashable, Sequence
+from typing import ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 import pymc as pm
@@ -154,7 +154,7 @@ class Whitened(SymbolicRandomVariable):
         inputs = [dist, *map(pt.as_tensor, placement)]
         prior = dist.owner.op
         label = getattr(prior, "_print_name", ("Prior", "Prior"))
-        op = _build(cls, prior.ndim_supp, label, tuple(variable.type for variable in inputs))
+        op = _build(cast(Hashable, cls), prior.ndim_supp, label, tuple(variable.type for variable in inputs))
         return pm.modelcontext(None).register_rv(op(*inputs), name, dims=tuple(dims) or None)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 
-def unit(values: Any) -> str:
+def unit(values: object) -> str:
     """The unit of an astropy, Pint or unyt value, or "" if it has none."""
     if isinstance(values, xr.DataArray):
         values = values.data

@@ -12,6 +12,8 @@ from bvmzoo.models import checks
 from bvmzoo.models._inputs import arrays, labels, wild
 from bvmzoo.models._inputs.formulas import Formula, Matrix
 
+type Parsed = np.ndarray | pd.Categorical
+
 _UNITS = "bvmzoo_units"
 
 
@@ -38,12 +40,12 @@ def table(frame: Any) -> pd.DataFrame:
     return frame
 
 
-def key(name: Any) -> Any:
+def key(name: Hashable | list) -> Hashable:
     """A column's name as pandas takes it. JSON makes a list of the tuple that names a MultiIndex column."""
     return tuple(name) if isinstance(name, list) else name
 
 
-def names(given: Any, frame: pd.DataFrame) -> list[Any]:
+def names(given: object, frame: pd.DataFrame) -> list[Any]:
     """One column's name, several, or none, as a list."""
     is_one = isinstance(given, tuple) and given in list(frame.columns)
     if is_one or isinstance(given, str) or not isinstance(given, Iterable | None):
@@ -91,7 +93,7 @@ class Encoding:
     columns: list[Any]
     formula: str | None = None
     levels: dict[str, list[labels.Level]] = field(default_factory=dict)
-    state: Any = None
+    state: object = None
     strata: list[str] = field(default_factory=list)
 
     @classmethod
@@ -106,10 +108,10 @@ class Encoding:
             raise ValueError(f"covariates= lists {checks.listed(map(repr, repeated))} more than once.")
         return cls(covariates)
 
-    def parse(self, frame: pd.DataFrame) -> dict[str, Any]:
+    def parse(self, frame: pd.DataFrame) -> dict[str, Parsed]:
         """Each used column of the frame to fit, as floats or as labels."""
         declared = Formula(self.formula).declared_labels() if self.formula else set()
-        parsed: dict[str, Any] = {}
+        parsed: dict[str, Parsed] = {}
         for name in self.columns:
             values = column(frame, name)
             if isinstance(values.dtype, pd.CategoricalDtype) or name in declared:
@@ -122,7 +124,7 @@ class Encoding:
         return parsed
 
     def fit(
-        self, parsed: Mapping[str, Any], index: pd.Index, keep: np.ndarray
+        self, parsed: Mapping[str, Parsed], index: pd.Index, keep: np.ndarray
     ) -> tuple[Self, np.ndarray, list[str]]:
         """Learn the encoding from the kept rows. Returns it with the covariate matrix and its labels."""
         kept = {name: values[keep] for name, values in parsed.items()}
@@ -147,7 +149,7 @@ class Encoding:
 
     def transform(self, frame: pd.DataFrame, covariates: Sequence[str]) -> np.ndarray:
         """The named covariates of new rows, encoded as the fitted rows were."""
-        parsed: dict[str, Any] = {}
+        parsed: dict[str, Parsed] = {}
         for name in map(key, self.columns):
             values = column(frame, name)
             if known := self.levels.get(str(name)):
@@ -158,7 +160,7 @@ class Encoding:
         matrix = self._matrix(parsed, frame.index)
         return matrix.values[:, [matrix.labels.index(name) for name in covariates]]
 
-    def _matrix(self, parsed: Mapping[str, Any], index: pd.Index) -> Matrix:
+    def _matrix(self, parsed: Mapping[str, Parsed], index: pd.Index) -> Matrix:
         if self.formula is None or not parsed:
             return _as_they_are(parsed, len(index))
         columns = {name: pd.Series(values) for name, values in parsed.items()}
@@ -171,7 +173,7 @@ class Encoding:
         return matrix
 
 
-def _as_they_are(parsed: Mapping[str, Any], n_rows: int) -> Matrix:
+def _as_they_are(parsed: Mapping[str, Parsed], n_rows: int) -> Matrix:
     """Numeric columns unchanged, and an indicator for each label of the others but the first."""
     widths = [len(x.categories) - 1 if isinstance(x, pd.Categorical) else 1 for x in parsed.values()]
     checks.covariates_fit(sum(widths), rows=n_rows)

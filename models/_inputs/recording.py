@@ -3,14 +3,17 @@
 A density that took tied values at their word would put a spike on each.
 """
 
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.ndimage import maximum_filter, median_filter
 
 from bvmzoo.models import checks
 from bvmzoo.models._inputs import wild
 from bvmzoo.models._inputs.near_ties import merged
+from bvmzoo.models.aliases import Array
 
 _POSITIONS_IN_A_STEP = 16
 _MOST_ATOMS = 20
@@ -24,10 +27,10 @@ class Rounding(NamedTuple):
         steps: The step of rounding at each. It is 0 where values are exact.
     """
 
-    marks: Any
-    steps: Any
+    marks: Array
+    steps: Array
 
-    def intervals(self, x: Any, xp: Any = np) -> tuple[Any, Any]:
+    def intervals(self, x: Array, xp: ModuleType = np) -> tuple[Array, Array]:
         """The centre and the width of each value's interval. `xp` is NumPy or `pytensor.tensor`.
 
         Values between the marks move by at most 1/32 of a step, so that few distinct intervals remain.
@@ -62,7 +65,7 @@ class Sample(NamedTuple):
     atoms: np.ndarray
 
 
-def sample(x: Any, missing: checks.Missing) -> Sample:
+def sample(x: ArrayLike, missing: checks.Missing) -> Sample:
     """Check a sample that a density is to be fitted to, and infer how it was recorded."""
     x = checks.columns({"x": x}, missing)["x"]
     if checks.is_constant(x):

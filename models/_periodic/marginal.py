@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 
 from bvmzoo.models._approx import conjugate, evidence, scan
 from bvmzoo.models._approx.approximation import UNSCALED, Approximation
-from bvmzoo.models._approx.conjugate import Gram, Grid, Laws, Regression
+from bvmzoo.models._approx.conjugate import Gram, Grid, Hyperparameters, Laws, Regression
 from bvmzoo.models._approx.quadratic import Quadratic
 from bvmzoo.models._approx.scan import Tabulated, Window
 from bvmzoo.models._periodic.curves import Harmonics, Signal, slots
@@ -135,7 +135,7 @@ class Marginal:
         if not self.is_weak:
             return self
         thetas = np.append(np.linspace(*window, 34)[1:-1], self.theta)
-        wide = self.laws._make(law._replace(sd=2 * law.sd) for law in self.laws)
+        wide = Hyperparameters(*(law._replace(sd=2 * law.sd) for law in self.laws))
         return replace(self, laws=self.regression.search(self.grams(thetas), wide)[0])
 
     def resurveyed(self, window: Window) -> "Marginal":

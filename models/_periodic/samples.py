@@ -29,7 +29,7 @@ def checked(
 ) -> dict[str, tuple]:
     """`variables` from a user's arrays. `unidentified` says what a flat curve cannot tell."""
     arrays.refuse_unit(arrays.unit(noise), "noise")
-    per_point = np.ndim(noise) > 0
+    per_point = noise is not None and np.ndim(noise) > 0
     columns = checks.columns({"t": t, name: y} | ({"noise": noise} if per_point else {}), missing)
     sd = columns["noise"] if per_point else 1.0 if noise is None else checks.positive(noise, "noise")
     if per_point:

@@ -58,7 +58,9 @@ def summarise(
     furthest = np.zeros(count)
     for start in range(0, len(reference), _REFERENCE_BATCHES * step):
         _, sd, deviations = _moments(curve(reference[start : start + _REFERENCE_BATCHES * step]))
-        furthest = np.maximum(furthest, (np.abs(deviations) / np.maximum(sd, 1e-300)[:, None]).max(axis=0))
+        # Where a curve is pinned, as a distribution function is at its end, the draws differ by rounding alone.
+        sd = np.where(sd > 1e-6 * sd.max(), sd, np.inf)
+        furthest = np.maximum(furthest, (np.abs(deviations) / sd[:, None]).max(axis=0))
     critical = np.quantile(furthest, ci_prob)
     result = np.empty((len(SUMMARIES), len(points)))
     for start in range(0, len(points), step):

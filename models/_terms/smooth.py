@@ -12,7 +12,7 @@ from bvmzoo.models._graph.trees import Stored, plain
 from bvmzoo.models._inputs import frames, wild
 from bvmzoo.models._results.fit import Fit
 from bvmzoo.models._terms import index, splines
-from bvmzoo.models._terms.designs import Gather, Interpolation
+from bvmzoo.models._terms.designs import Gather, Indicators, Interpolation
 from bvmzoo.models._terms.function import Function, Ladder, Processes
 from bvmzoo.models._terms.levels import Grouping
 from bvmzoo.models._terms.term import Block, Normal
@@ -70,6 +70,9 @@ class Smooth:
         checks.at_most(encoded.sizes.get(self.named("by"), 1), MAX_BY_GROUPS, f"groups in column {self.by!r}")
         return encoded.assign({self.named("x"): ("row", x)})
 
+    def _groups(self, data: xr.Dataset) -> Indicators | None:
+        return None if self.grouping is None else self.grouping.design(data)
+
     def function(self, data: xr.Dataset) -> Function:
         """The function on these data, with its index and its knots."""
         x = data[self.named("x")].values
@@ -92,7 +95,7 @@ class Smooth:
             design=Interpolation(
                 x=Stored(self.named("x"), x, ("row",)),
                 knots=Stored(self.named("knots"), knots),
-                groups=self.grouping and self.grouping.design(data),
+                groups=self._groups(data),
             ),
             by={} if self.by is None else {self.named("by"): data[self.named("by")].values},
             prefix=self.named(""),
@@ -104,7 +107,7 @@ class Smooth:
     def undersmoothed(self, data: xr.Dataset) -> Gather:
         """The splines that stand for f where no prior may be used."""
         x = data[self.named("x")].values
-        groups = self.grouping and plain(self.grouping.design(data))
+        groups = plain(self._groups(data))
         n = len(x) // data.sizes.get(self.named("by"), 1)
         return splines.at(x, splines.breaks(x, n=n, n_covariates=data.sizes.get("covariate", 0))).within(
             groups

@@ -66,7 +66,7 @@ def plan(
     """The arrays of `model`."""
     rows = SurvivalRows.of(data)
     n_strata = data.sizes.get("stratum", 1)
-    _refuse_thin_strata(n_strata, n_events=rows.weight @ rows.event)
+    _refuse_thin_strata(n_strata, n_events=float(rows.weight @ rows.event))
     processes = Processes.of(prior, default=DEFAULT_PRIOR, n=frequencies(rows.weight).sum())
     time_grid = grid.for_data(data, cells=cells, follows_data=processes.follows_data)
     centre = rows.weight @ rows.covariates / rows.weight.sum() * processes.centres_covariates

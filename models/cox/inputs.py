@@ -178,7 +178,7 @@ def _events(column: pd.Series, event_value: object) -> np.ndarray:
     if event_value is None:
         if not all(value in (0, 1) for value in present):
             raise ValueError(f"{shown}, not 0 and 1. Pass event_value= to say which value marks an event.")
-        marks = [1]
+        marks: list[object] = [1]
     else:
         marks = (
             list(event_value) if isinstance(event_value, list | tuple | set | np.ndarray) else [event_value]

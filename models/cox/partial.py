@@ -168,14 +168,14 @@ class PartialLikelihood:
         squares = self.masses / self.counts * at.risk.efron.squares
         expected = self._exposure(at.risk, self.masses + excess, excess)
         scores = np.empty(self.z.shape)
-        for z, mean, gap_of_tied, found in zip(self.z, at.mean, at.gap, scores, strict=True):
+        for j, (z, mean, gap_of_tied) in enumerate(zip(self.z, at.mean, at.gap, strict=True)):
             gap = np.zeros_like(mean)
             gap[self.tied] = gap_of_tied
             seen = mean + excess / self.masses * gap
             left = excess * mean + squares * gap
             own = self._exposure(at.risk, self.masses * seen + left, left) - z * expected
             own[self.events] += self.weight[self.events] * (z[self.events] - seen[self.tie])
-            found[self.order] = own
+            scores[j, self.order] = own
         return scores.T
 
     def _step(self, theta: np.ndarray, _: np.ndarray) -> newton.Step[np.ndarray]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from bvmzoo.models import checks
 from bvmzoo.models._inputs import frames
@@ -49,7 +50,7 @@ class Truth:
 
 
 @checks.checks_keywords
-def truth(beta: float = 2.0, theta: Any = 0.7) -> Truth:
+def truth(beta: float = 2.0, theta: ArrayLike = 0.7) -> Truth:
     """A truth whose log hazard has Hölder regularity β. A list as `theta` gives several covariates."""
     return Truth(theta, functions.Holder(beta, level=0.5))
 

@@ -1,6 +1,6 @@
 """From regression data to a PyMC model, or to θ's exact posterior."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pymc as pm
@@ -11,6 +11,7 @@ from bvmzoo.models._approx import exact
 from bvmzoo.models._families.gaussian import GaussianFamily
 from bvmzoo.models._graph.plan import Plan
 from bvmzoo.models._graph.trees import Stored
+from bvmzoo.models._terms.designs import Interpolation
 from bvmzoo.models._terms.function import Function
 from bvmzoo.models._terms.levels import Level
 from bvmzoo.models._terms.linear import Linear
@@ -59,7 +60,9 @@ def _specify(data: xr.Dataset, prior: Prior | None, theta_prior: Tensor | None) 
     function = smooth.function(data)
     processes = function.processes
     linear = Linear(prior=theta_prior, centre=rows.covariates.mean(axis=0) * processes.centres_covariates)
-    guarded = GuardedLinear.of(data, linear, function.design, is_on=processes.learns_scale)
+    guarded = GuardedLinear.of(
+        data, linear, cast(Interpolation, function.design), is_on=processes.learns_scale
+    )
     return _Specification(guarded, function, GaussianFamily(rows.y, offset=guarded.offset))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from bvmzoo.models import checks
 from bvmzoo.models._truths import functions
@@ -37,7 +38,7 @@ class Truth:
 
 
 @checks.checks_keywords
-def truth(beta: float = 2.0, theta: Any = 0.7, *, gamma_beta: float | None = None) -> Truth:
+def truth(beta: float = 2.0, theta: ArrayLike = 0.7, *, gamma_beta: float | None = None) -> Truth:
     """A truth whose f₀ has Hölder regularity β, and whose E[z | x] has regularity `gamma_beta`, by default β too."""
     return Truth(
         theta, functions.Holder(beta, 1.0), functions.Holder(beta if gamma_beta is None else gamma_beta, 1.0)

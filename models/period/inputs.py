@@ -32,9 +32,9 @@ def data(
         missing: "raise" refuses a missing or infinite value. "drop" leaves its point out.
     """
     arrays.refuse_unit(arrays.unit(search), "search")
-    if np.shape(search) != (2,) or not checks.positive(search[0], "search") < checks.positive(
-        search[1], "search"
-    ):
+    if np.shape(np.asarray(search, dtype=object)) != (2,) or not checks.positive(
+        search[0], "search"
+    ) < checks.positive(search[1], "search"):
         raise ValueError(f"search must be (shortest, longest) with 0 < shortest < longest, not {search!r}.")
     low, high = (checks.positive(end, "search") for end in search)
     result = xr.Dataset(samples.checked("y", t, y, noise, missing, "the period"))

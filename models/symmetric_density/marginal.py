@@ -161,7 +161,7 @@ class Search:
         """Fit the function at the best θ so far, and scan θ at the scale that results."""
         theta = self.guess if last is None else last.theta
         base, likelihood = self.sample.given(np.array([theta]), block.size)
-        given = laplace.find_mode(Factors([likelihood]), [block], start=last and last.given)
+        given = laplace.find_mode(Factors([likelihood]), [block], start=None if last is None else last.given)
         found = Marginal(
             sample=self.sample, log_prior=self.log_prior, given=given, knots=self.knots, theta=theta
         )

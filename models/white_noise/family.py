@@ -95,7 +95,7 @@ class _Head(NamedTuple):
     x: Array
     weight: Array
     rest: Array
-    count: Array
+    n_rows: Array
     constant: Array
 
 
@@ -103,7 +103,7 @@ def _head(x: np.ndarray, sd: np.ndarray, like_f: np.ndarray) -> _Head:
     same_length(x, sd)
     size = len(like_f)
     rest = np.sum((x / sd)[size:] ** 2)
-    return _Head(x[:size], sd[:size] ** -2, rest=rest, count=float(len(x)), constant=normal_constant(sd))
+    return _Head(x[:size], sd[:size] ** -2, rest=rest, n_rows=float(len(x)), constant=normal_constant(sd))
 
 
 class _Padded(NamedTuple):
@@ -120,4 +120,4 @@ class _Padded(NamedTuple):
         if (head := derive(_head, value, sd, self.like_f)) is None:
             return None
         squares = (head.weight * (head.x - self.f) ** 2).sum() + head.rest
-        return head.constant - head.count * pt.log(noise) - 0.5 * squares / noise**2
+        return head.constant - head.n_rows * pt.log(noise) - 0.5 * squares / noise**2

@@ -6,15 +6,13 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from oracles import DenseCox, assert_same_posterior, expansion
 from scipy import stats
 from support import (
-    DenseCox,
     assert_covers,
     assert_moments,
-    assert_same_posterior,
     assert_standard_normal,
     assert_weighted_moments,
-    expansion,
     fit,
     reference,
 )
@@ -81,7 +79,7 @@ def test_plug_in_and_posterior_agree_with_r(index):
 
 
 def mode(data, prior=None, **options):
-    return cox.plan(data, prior, **options).arrays["anchor"][: data.sizes["covariate"]]
+    return cox.plan(data, prior, **options).approximation.theta
 
 
 @pytest.mark.parametrize("index", [0, 3, 5])

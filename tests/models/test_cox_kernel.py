@@ -10,17 +10,16 @@ from pytensor.graph import ancestors
 from support import density, jittered, reference
 
 from bvmzoo.models import cox
-from bvmzoo.models._graph import vector
+from bvmzoo.models._graph import trees, vector
 from bvmzoo.models.cox._family.kernel import cox_log_likelihood
 from bvmzoo.models.cox._family.layout import arrange
-from bvmzoo.models.cox._family.likelihood import GRID_VARIABLES
 from bvmzoo.models.cox._family.moments import TOLERANCE, expand, no_moments
 from bvmzoo.models.cox.efficiency import population
-from bvmzoo.models.cox.inputs import ROW_VARIABLES
+from bvmzoo.models.cox.inputs import SurvivalRows
 
 
 def arrays(n, rounded):
-    """A plan's arrays for data with every feature, and their layout."""
+    """A plan's arrays for data with every feature."""
     rng = np.random.default_rng(0)
     df = pd.DataFrame({"a": rng.normal(3, 1, n), "b": rng.random(n) < 0.3, "s": rng.integers(2, size=n)})
     df = df.assign(
@@ -32,14 +31,13 @@ def arrays(n, rounded):
     wait = np.minimum(rng.exponential(8, n) * np.exp(1.5 - df["a"] / 2), 20)
     df["t"] = df["start"] + (np.ceil(wait) if rounded else wait)
     data = cox.data(df, "t", "d", ["a", "b"], entry="start", strata="s", weights="w", offset="o")
-    v = cox.plan(data).arrays
-    return v, arrange(v["time_data"], *(v[name] for name in (*ROW_VARIABLES[1:], *GRID_VARIABLES)))
+    return trees.plain(cox.plan(data).arrays.observation)
 
 
 def dense(v, parameters, rounded):
-    theta, rate = parameters[:2], np.exp(parameters[2:]).reshape(2, -1)[v["stratum_index"].astype(int)]
-    hazard = rate * np.exp((v["covariates"] - v["centre"]) @ theta + v["offset"])[:, None]
-    time, event, edges = v["time_data"], v["event"] > 0, v["edges"]
+    theta, rate = parameters[:2], np.exp(parameters[2:]).reshape(2, -1)[v.rows.stratum_index.astype(int)]
+    hazard = rate * np.exp((v.rows.covariates - v.cells.centre) @ theta + v.rows.offset)[:, None]
+    time, event, edges = v.rows.time, v.rows.event > 0, v.cells.edges
 
     def between(start, stop):
         return (
@@ -48,21 +46,22 @@ def dense(v, parameters, rounded):
         ).sum(axis=1)
 
     if rounded:
-        rows = event * np.log(-np.expm1(-between(time - 1, time))) - between(v["entry"], time - event)
+        rows = event * np.log(-np.expm1(-between(time - 1, time))) - between(v.rows.entry, time - event)
     else:
         rows = event * np.log(hazard[np.arange(len(time)), np.searchsorted(edges, time) - 1]) - between(
-            v["entry"], time
+            v.rows.entry, time
         )
-    return v["weight"] @ rows
+    return v.rows.weight @ rows
 
 
 @pytest.mark.parametrize("rounded", [False, True])
 def test_value_and_gradient_match_a_dense_likelihood(rounded):
-    v, layout = arrays(1500, rounded)
+    v = arrays(1500, rounded)
+    rounding = v.cells.rounding
     if not rounded:  # The only ties are the capped times, which would get an interval.
-        v["intervals"] = v["intervals"][:, -1:]
-        layout = arrange(v["time_data"], *(v[name] for name in (*ROW_VARIABLES[1:], *GRID_VARIABLES)))
-    point = v["anchor"] + np.random.default_rng(1).normal(0, 0.2, len(v["anchor"]))
+        rounding = rounding._replace(intervals=rounding.intervals[:, -1:])
+    layout, mode = arrange(v.rows, v.cells._replace(rounding=rounding)), np.concatenate(v.mode)
+    point = mode + np.random.default_rng(1).normal(0, 0.2, len(mode))
     value, *gradients = cox_log_likelihood(point[:2], point[2:], *layout, *no_moments())
     assert value == pytest.approx(dense(v, point, rounded), rel=1e-12)
     numeric = [
@@ -74,12 +73,13 @@ def test_value_and_gradient_match_a_dense_likelihood(rounded):
 
 @pytest.mark.parametrize("rounded", [False, True])
 def test_the_expansion_keeps_its_error_bound_and_gives_way_outside_it(rounded):
-    v, layout = arrays(60_000, rounded)
-    moments, rng = expand(layout, v["anchor"][:2], v["anchor"][2:]), np.random.default_rng(2)
+    v = arrays(60_000, rounded)
+    layout, mode = arrange(v.rows, v.cells), np.concatenate(v.mode)
+    moments, rng = expand(layout, *v.mode), np.random.default_rng(2)
     blind = layout._replace(risk=layout.risk * np.nan)
     expanded = []
     for distance in np.geomspace(1e-3, 1, 25):
-        point = v["anchor"] + distance * rng.normal(size=len(v["anchor"]))
+        point = mode + distance * rng.normal(size=len(mode))
         fast, exact = (
             cox_log_likelihood(point[:2], point[2:], *layout, *given) for given in (moments, no_moments())
         )
@@ -101,7 +101,9 @@ def test_setting_every_container_gives_the_density_of_the_new_rows():
     truth = cox.truth(theta=[0.5, -0.5])
     model, new = cox.model(cox.simulate(truth, 100, seed=1)), cox.simulate(truth, 37, seed=2)
     point, compiled_before = jittered(model), density(model)
-    pm.set_data({name.replace("time", "time_data"): new[name].values for name in ROW_VARIABLES}, model=model)
+    pm.set_data(
+        {name.replace("time", "time_data"): new[name].values for name in SurvivalRows._fields}, model=model
+    )
     np.testing.assert_allclose(
         compiled_before(point), density(model, fused=False)(point), rtol=1e-9, atol=1e-9
     )

@@ -10,17 +10,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from oracles import DenseCox, draws, overlap
 from scipy import stats
-from support import (
-    DenseCox,
-    assert_interval,
-    assert_standard_normal,
-    assert_summarises,
-    draws,
-    fit,
-    overlap,
-    within,
-)
+from support import assert_interval, assert_standard_normal, assert_summarises, fit, within
 
 from bvmzoo.experiments import load, plot_forest, plot_survival, save
 from bvmzoo.models import cox, dataset

@@ -7,8 +7,9 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
+from oracles import DenseCox, assert_same_posterior
 from scipy import optimize
-from support import INTERPRETED, DenseCox, assert_same_posterior, density, fit, jittered, within
+from support import INTERPRETED, density, fit, jittered, within
 
 from bvmzoo.experiments import load, save
 from bvmzoo.models import cox, dataset

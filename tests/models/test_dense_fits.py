@@ -3,24 +3,20 @@
 import numpy as np
 import pymc as pm
 import pytest
-from scipy import stats
-from scipy.special import logsumexp, softmax
-from support import (
-    INTERPRETED,
+from oracles import (
     DenseCox,
     assert_same_posterior,
-    assert_standard_normal,
-    assert_summarises,
     basis,
-    case,
     constant,
     draws,
-    fit_plan,
     importance_sample,
     middles,
     overlap,
     prior_index,
 )
+from scipy import stats
+from scipy.special import logsumexp, softmax
+from support import INTERPRETED, assert_standard_normal, assert_summarises, case, fit_plan
 
 LEVELS = (0.5, 0.95)
 MODELS = [

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from oracles import middles
 from scipy import integrate, optimize, stats
 from scipy.interpolate import BSpline
-from support import assert_standard_normal, middles
+from support import assert_standard_normal
 
 from bvmzoo.models import (
     alignment,

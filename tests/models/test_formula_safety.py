@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support import STORED, description
+from oracles import description
+from support import STORED
 
 from bvmzoo.experiments import load, save
 from bvmzoo.models import cox, partially_linear

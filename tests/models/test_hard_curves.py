@@ -20,7 +20,7 @@ from bvmzoo.models import (
     symmetry,
     white_noise,
 )
-from bvmzoo.models.cox._family.curvature import Curvature
+from bvmzoo.models.cox._family.family import CoxLikelihood
 from bvmzoo.priors import SeriesProcess
 
 
@@ -197,6 +197,6 @@ def test_a_ladder_that_ends_at_its_top_gets_a_warning():
 
 def test_a_mode_search_that_does_not_converge_gets_a_warning(monkeypatch):
     # No step looks like progress, as when rounding error swamps the likelihood.
-    monkeypatch.setattr(Curvature, "value", lambda *arguments: -np.inf)
+    monkeypatch.setattr(CoxLikelihood, "value", lambda *arguments: -np.inf)
     with pytest.warns(UserWarning, match="search for the posterior mode did not converge"):
         cox.model(cox.data(dataset("veteran"), "time", "status", ["karno"]))

@@ -162,11 +162,8 @@ def test_bad_samples_are_refused(call, message):
 
 def cox_answers(frame):
     data = cox.data(frame, **COLUMNS)
-    whitening, gaussian = cox.plan(data).packed["whitening"], cox.efficient_gaussian(data)
-    root = whitening["whiten_theta_root"]
-    return np.array(
-        [root @ whitening["whiten_theta_loc"], np.linalg.norm(root, axis=1), gaussian.mean, gaussian.sd]
-    )
+    found, gaussian = cox.plan(data).approximation, cox.efficient_gaussian(data)
+    return np.array([found.theta, found.theta_sd, gaussian.mean, gaussian.sd])
 
 
 units, shifts, orders = (
@@ -221,7 +218,5 @@ def test_density_models_are_invariant_to_units_shifts_and_row_order(unit, shift,
     # A density's support stops at 0, 1 or 100 where the sample comes close to them, which is meant.
     near_a_bound = moved.min() > 0 and np.abs(moved[:, None] - [0, 1, 100]).min() < np.ptp(moved) / 10
     for module in (symmetric_density,) if near_a_bound else (density, symmetric_density):
-        found, expected = (
-            module.plan(module.data(x)).packed["whitening"]["whiten_scale"] for x in (moved, NOISE[0])
-        )
+        found, expected = (module.plan(module.data(x)).approximation.scales[0] for x in (moved, NOISE[0]))
         np.testing.assert_allclose(found, expected, atol=1e-3)

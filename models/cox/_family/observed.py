@@ -55,7 +55,7 @@ class SurvivalData(NamedTuple):
         observe("time", self.rows.time, law, dim="row")
         # ArviZ looks for the event flags in constant_data under the observed variable's own name. No two named
         # variables may share one, so this view of their container is listed as data only.
-        flags = self.rows.event.clone()
+        flags = pt.as_tensor(self.rows.event).clone()
         flags.name = "time"
         pm.modelcontext(None).data_vars.append(flags)
 

@@ -61,9 +61,7 @@ def _groups(fit: Posterior, data: xr.Dataset, by: Hashable | ArrayLike | None) -
     else:
         values = checks.series(by, "by")
         if len(values) != fit.source.frame_rows:
-            raise ValueError(
-                f"by has {len(values)} rows, but the fitted frame had {fit.source['frame_rows']}."
-            )
+            raise ValueError(f"by has {len(values)} rows, but the fitted frame had {fit.source.frame_rows}.")
         values = values.iloc[data["row"].values]
     groups = labels.of(values)
     checks.complete_rows({"by": frames.gaps(groups)}, values.index, None)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from bvmzoo.models import checks
 from bvmzoo.models._inputs import frames, labels
 from bvmzoo.models._results.fit import Fit
-from bvmzoo.models.aliases import Frame
+from bvmzoo.models.aliases import Duration, Frame
 from bvmzoo.models.cox.hazard import Hazards, cell_of
 from bvmzoo.models.cox.inputs import Source, SurvivalRows, assemble, strata_of
 from bvmzoo.models.cox.jumps import INSTANT
@@ -113,7 +113,7 @@ class Posterior(Fit):
         """The positions in a batch of its times, and of its edges."""
         return np.split(np.arange(n_points), [n_points - len(self.edges) + 1])
 
-    def times(self, times: ArrayLike | None) -> np.ndarray:
+    def times(self, times: ArrayLike | Duration | None) -> np.ndarray:
         """Times within the follow-up. By default, 101 that span it."""
         if times is None:
             return np.linspace(self.edges[0], self.edges[-1], 101)
