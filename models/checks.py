@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from pandas.api import types
 
 from bvmzoo.models._inputs import arrays
@@ -184,7 +183,7 @@ def complete_rows(gaps: Mapping[str, np.ndarray], index: pd.Index, missing: Miss
     return keep
 
 
-def columns(values: Mapping[str, ArrayLike], missing: Missing | None = None) -> dict[str, np.ndarray]:
+def columns(values: Mapping[str, Any], missing: Missing | None = None) -> dict[str, np.ndarray]:
     """Arrays of one length as finite floats. Rows are paired by position."""
     for name, value in values.items():
         arrays.refuse_unit(arrays.unit(value), name)

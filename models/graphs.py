@@ -2,6 +2,7 @@
 
 import pymc as pm
 from pymc.logprob.basic import conditional_logp
+from pytensor.scalar import Cast
 from pytensor.tensor import TensorVariable
 
 from bvmzoo.models._graph.observed import rows_alone
@@ -47,12 +48,19 @@ def row_log_likelihoods(
     return [rows_alone(densities[value]) for value in observed.values()]
 
 
+def _uncast(value: TensorVariable) -> TensorVariable:
+    """PyMC casts the container of a discrete observed variable."""
+    while value.owner is not None and isinstance(getattr(value.owner.op, "scalar_op", None), Cast):
+        value = value.owner.inputs[0]
+    return value
+
+
 def changed_data(model: pm.Model) -> list[str]:
     """The names of the data that differ from those that the model was built for."""
     digests = _digests(model)
     held = {name: model.named_vars.get(name) for name in digests}
     for rv in model.observed_RVs:
         if f"{rv.name}_data" in digests:
-            held[f"{rv.name}_data"] = model.rvs_to_values[rv]
+            held[f"{rv.name}_data"] = _uncast(model.rvs_to_values[rv])
     values = {name: current(variable) for name, variable in held.items()}
     return [name for name, value in values.items() if value is None or digest(value) != digests[name]]

@@ -104,7 +104,7 @@ class Expansion(Process):
         Args:
             t: Points in any order. Repeated points get equal values.
             size: The number of paths, or their shape. By default, one path.
-            seed: Seedthing that `numpy.random.default_rng` takes.
+            seed: Anything that `numpy.random.default_rng` takes.
         """
         points, index = np.unique(_checks.vector("t", t), return_inverse=True)
         batch, rng = tuple(np.atleast_1d(size).astype(int)), np.random.default_rng(seed)

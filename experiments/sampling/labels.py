@@ -11,7 +11,7 @@ import xarray as xr
 from bvmzoo.experiments.sampling.chains import Chains
 
 type Dims = Mapping[str, Sequence[str | None]]
-type Coords = Mapping[str, Sequence[object]]
+type Coords = Mapping[str, Sequence[object] | np.ndarray]
 
 PER_DRAW = ("chain", "draw")
 
@@ -54,7 +54,7 @@ def labelled(
     return xr.Dataset(variables, labels)
 
 
-def _coordinate(dim: str, labels: Sequence) -> dict[str, object]:
+def _coordinate(dim: str, labels: Sequence | np.ndarray) -> dict[str, object]:
     """A dim's labels. PyMC keeps a MultiIndex as tuples, which netCDF cannot hold, so each level is a coordinate."""
     if not (len(labels) and isinstance(labels[0], tuple)):
         return {dim: np.asarray(labels)}

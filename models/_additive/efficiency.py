@@ -14,7 +14,7 @@ from bvmzoo.models._approx import laplace
 from bvmzoo.models._approx.approximation import Approximation
 from bvmzoo.models._approx.influence import Form, Influence
 from bvmzoo.models._approx.laplace import Noise
-from bvmzoo.models._approx.quadratic import follow
+from bvmzoo.models._approx.quadratic import Conditional, follow
 from bvmzoo.models._families.predictor import Predictor, RowMatrices
 from bvmzoo.models._families.rows import RowFamily
 from bvmzoo.models._graph import trees
@@ -40,9 +40,16 @@ def influence(
     variance = np.exp(2 * found.noise[0].loc) if found.noise else 1.0
     pulls = _efficient_scores(found, rows, scores / variance) @ covariance
     if found.noise:
-        spare = len(scores) - sum(conditional.freedom for conditional in found.conditionals)
+        spare = len(scores) - sum(map(_freedom, found.blocks, found.conditionals))
         covariance *= scores @ scores / max(spare, 1) / variance
     return Influence(form=form, centre=found.theta, pulls=pulls, covariance=covariance)
+
+
+def _freedom(block: Block, conditional: Conditional) -> float:
+    """A block with no prior uses as many degrees of freedom as its rank. Splines share their constant with a level."""
+    if block.scale is not None:
+        return conditional.freedom
+    return float(np.sum(conditional.information > 1e-11 * conditional.information.max()))
 
 
 def _without_prior(term: Blocked, data: xr.Dataset, predictor: Normal) -> Block:

@@ -1,8 +1,7 @@
 """The posterior mode by Newton's method, with each scale set by Laplace's approximation to its evidence."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -49,18 +48,32 @@ def exact_fit_error() -> ValueError:
 
 
 class _Scale(NamedTuple):
-    """A log scale's posterior so far, its last change, and the longest change that it may make."""
+    """A log scale during the search.
+
+    Attributes:
+        law: Its posterior so far.
+        change: Its last move.
+        reach: The longest move that it may make.
+        averaging: What averaging over its prior adds to the log evidence at its present value.
+    """
 
     law: Normal
     change: float = 0.0
     reach: float = 1.5
+    averaging: float = 0.0
 
-    def towards(self, target: Normal) -> "_Scale":
+    def moved(self, log_evidence: Callable[[np.ndarray], np.ndarray], prior: Normal) -> "_Scale":
+        """A step towards the centre of its posterior."""
+        found = evidence.search(
+            lambda logs: log_evidence(logs) + evidence.log_normal(prior, logs), [self.law]
+        )
+        (target,) = found.laws
         gap = target.loc - self.law.loc
         # A scale that overshot could swing to and fro for ever.
         reach = self.reach / 2 if gap * self.change < 0 else self.reach
         change = min(max(gap, -reach), reach)
-        return _Scale(Normal(self.law.loc + change, target.sd), change, reach)
+        law = Normal(self.law.loc + change, target.sd)
+        return _Scale(law, change, reach, averaging=found.log_integral - log_evidence(np.array([law.loc]))[0])
 
     @property
     def rests(self) -> bool:
@@ -131,13 +144,11 @@ class _Search:
         """The noise, given the residuals and the degrees of freedom that the last step left them."""
         if self.noise is None or not state.conditionals:
             return state.noise
-        prior, spare = self.noise.prior, self.noise.n_rows - state.freedom
+        spare = self.noise.n_rows - state.freedom
         squares = max(squares, spare * (self.noise.least / 2) ** 2)
-
-        def log_density(logs: np.ndarray) -> np.ndarray:
-            return evidence.log_normal(prior, logs) - spare * logs - 0.5 * squares * np.exp(-2 * logs)
-
-        return state.noise.towards(evidence.search(log_density, [state.noise.law]).laws[0])
+        return state.noise.moved(
+            lambda logs: -spare * logs - 0.5 * squares * np.exp(-2 * logs), self.noise.prior
+        )
 
     def _integrate(self, quadratic: Quadratic, coefs: Sequence[np.ndarray], state: _State) -> _State:
         """Integrate out the blocks from the last, and move each one's scale on the way."""
@@ -145,15 +156,10 @@ class _Search:
         for at, block in reversed(list(enumerate(self.blocks))):
             rest, conditional = quadratic.split(block, coefs[at])
             if block.scale is not None:
-                found = evidence.search(partial(_scale_density, conditional, block.scale), [scales[at].law])
-                scales[at] = scales[at].towards(found.laws[0])
+                scales[at] = scales[at].moved(conditional.log_evidence, block.scale)
             conditionals.append(conditional._replace(log_scale=scales[at].law.loc))
             quadratic = rest.integrated(conditionals[-1])
         return _State(scales, state.noise, conditionals[::-1], quadratic.value)
-
-
-def _scale_density(conditional: Conditional, prior: Normal, log_scales: np.ndarray) -> np.ndarray:
-    return conditional.log_evidence(log_scales) + evidence.log_normal(prior, log_scales)
 
 
 def find_mode(
@@ -193,6 +199,8 @@ def find_mode(
     if not (last.gain < 1 and all(abs(scale.change) < 0.5 for scale in state.scales)):
         alerts.warn_unconverged("the posterior mode")
     coefs = search.coefs(point + last.direction * last.is_last)
+    averaging = sum(scale.averaging for scale in (state.noise, *state.scales))
+    n_rows = 0 if noise is None else noise.n_rows
     first = state.conditionals[0]
     theta_sd = np.sqrt((first.rotation[0] ** 2 / first.precision[0]).sum(axis=1))
     return Approximation(
@@ -201,7 +209,7 @@ def find_mode(
         conditionals=state.conditionals,
         scales=[scale.law for scale in state.scales],
         noise=[] if noise is None else [state.noise.law],
-        evidence=_evidence(state, blocks, noise),
+        evidence=float(state.evidence + averaging - n_rows * state.noise.law.loc),
         theta=coefs[0] if blocks[0].is_theta else np.zeros(0),
         theta_sd=theta_sd if blocks[0].is_theta else np.zeros(0),
     )
@@ -209,17 +217,3 @@ def find_mode(
 
 def _padded(coef: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return coef if coef.shape == shape else np.pad(coef, [(0, n) for n in np.subtract(shape, coef.shape)])
-
-
-def _evidence(state: _State, blocks: Sequence[Block], noise: Noise | None) -> float:
-    """The evidence with the scales and the noise integrated out too, as if their posteriors were normal."""
-    pairs = [
-        (block.scale, scale.law) for block, scale in zip(blocks, state.scales, strict=True) if block.scale
-    ]
-    total = state.evidence
-    if noise is not None:
-        pairs.append((noise.prior, state.noise.law))
-        total -= noise.n_rows * state.noise.law.loc
-    for prior, posterior in pairs:
-        total += evidence.log_normal(prior, posterior.loc) - evidence.log_normal(posterior, posterior.loc)
-    return float(total)

@@ -79,7 +79,8 @@ class RowFamily:
 
     def check(self, name: str, rows: np.ndarray) -> None:
         """Refuse responses that the distribution cannot give, or that leave nothing to explain."""
-        impossible = self._is_discrete & (self.y % 1 != 0)
+        # PyMC holds discrete observations in 32 bits.
+        impossible = self._is_discrete & ((self.y % 1 != 0) | (np.abs(self.y) >= 2**31))
         impossible |= ~np.isfinite(self.derivatives(np.zeros(len(self.y))).values)
         problem = f"The response {name!r} is impossible under {type(self).__name__}"
         checks.refuse_rows(impossible, rows, problem, "Recode it, or choose another family.")

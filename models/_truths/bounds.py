@@ -16,9 +16,13 @@ def theory_bounds(
     n: Sequence[int],
     rest: float = 0,
 ) -> xr.Dataset:
-    """εₙ, ζₙ and the exponent min(α, β)/(2α + 1). They are NaN unless the prior is one whole, fixed process."""
+    """εₙ, ζₙ and the exponent min(α, β)/(2α + 1). They are NaN but for one whole, fixed RL or series prior."""
     upper, lower, exponent = np.full(len(n), np.nan), np.full(len(n), np.nan), np.nan
-    if isinstance(prior, priors.Process) and prior.scale != "learn" and prior.n_terms is None:
+    if (
+        isinstance(prior, priors.RLProcess | priors.SeriesProcess)
+        and prior.scale != "learn"
+        and prior.n_terms is None
+    ):
         upper, lower = (
             rate(prior, f0, n, rest=rest).values for rate in (priors.upper_rate, priors.lower_rate)
         )

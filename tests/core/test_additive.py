@@ -87,7 +87,7 @@ class Ridge:
         return xr.Dataset({"weak": (("row", "predictor"), frame[list(self.columns)].to_numpy(float))})
 
     def block(self, data, predictor):
-        design = Columns(Stored("weak", data["weak"].values, ("row", "predictor")), np.zeros(1))
+        design = Columns(Stored("weak", data["weak"].values, ("row", "predictor")), np.zeros(3))
         scale = Normal(np.log(predictor.sd), 1.0)
         coords = {"predictor": np.array(self.columns)}
         return Block(name="slopes", coords=coords, scale=scale, scale_name="slopes_sd", design=design)

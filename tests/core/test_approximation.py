@@ -114,7 +114,7 @@ def test_a_learned_scale_is_the_mean_of_its_posterior():
         SimpleNamespace(expand=expand, value=lambda coefs: expand(coefs).value), [block]
     )
     assert found.scales[0].loc == pytest.approx(first / total, abs=1e-3)
-    assert found.evidence == pytest.approx(np.log(total), abs=0.03)
+    assert found.evidence == pytest.approx(np.log(total), abs=1e-3)
 
 
 def test_newton_halves_the_steps_of_each_problem_in_a_batch():

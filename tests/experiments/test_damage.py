@@ -19,11 +19,12 @@ HERE = {"workers": 1, "progressbar": False}
 KERNEL = """
 import numpy as np, pytensor, pytensor.tensor as pt
 from bvmzoo.models._graph.kernel import Fused
-from bvmzoo.models.symmetric_density.likelihood import sums
-from bvmzoo.models.partially_linear.likelihood import linear_log_likelihood as kernel
+from bvmzoo.models._families.gaussian import gaussian_log_likelihood as kernel
+from bvmzoo.models.symmetric_density.observed import sums
 
 print(sums(np.arange(3.0), 0.0, 1.0, 1.0, 1.0, 1)[0, 0])
-theta, rest = pt.dvector(), [np.ones(2), np.array(1.0), np.ones((2, 2)), np.ones((2, 2)), np.eye(2), np.ones(4)]
+shapes = [(0,), (), (), (), (1,), (1, 1), (1, 0), (1, 0, 1), (1, 0, 0)]
+theta, rest = pt.dvector(), [np.ones(shape) for shape in shapes]
 print(pytensor.function([theta], Fused(kernel, 3)(theta, *rest), mode="NUMBA")(np.array([3.0])))
 """
 

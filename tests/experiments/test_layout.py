@@ -79,7 +79,7 @@ def test_experiments_import_nothing_private_from_models():
     assert [(module, name) for module, name in from_models if "._" in name] == []
 
 
-@pytest.mark.parametrize("layer", ["priors", "experiments"])
+@pytest.mark.parametrize("layer", [*LAYERS, "tests"])
 def test_no_folder_is_crowded(layer):
     counts = Counter(path.parent for path in (ROOT / layer).rglob("*.py"))
     assert counts
