@@ -57,7 +57,7 @@ class Scale(NamedTuple):
 
     def squared_ratio(self, value: Tensor) -> Tensor:
         """The square of a value over that of the posterior's centre."""
-        return value**2 * pt.exp(-2 * self.posterior[0])
+        return (value / pt.exp(self.posterior[0])) ** 2
 
 
 class Curvature(NamedTuple):
@@ -115,27 +115,35 @@ class Coefs(NamedTuple):
         loc = 0.0 if self.loc is None else self.loc
         return pm.Normal.dist(loc, scale * self.spread, size=_lengths(self.dims))
 
-    def add(self, prior: Tensor, score: Tensor, *, scale: Array, gain: Array, growth: Array) -> Tensor:
-        """Add the variable. The information is `gain` times its central value, and `growth` goes with `widening`."""
+    def add(
+        self, prior: Tensor, score: Tensor, *, scale: Array, gain: Tensor | None, growth: Array
+    ) -> Tensor:
+        """Add the variable. `gain` is the information over its central value, and `growth` goes with `widening`."""
         rotation, information, _, widening = self.curvature
-        precision = gain * information + 1 / scale**2
-        mean = gain * score / precision
+        if gain is not None:
+            information, score = gain * information, gain * score
+        precision = information + 1 / scale**2
+        mean = score / precision
         sd = 1 / pt.sqrt(precision)
         if widening is not None:
             sd *= pt.sqrt(1 + widening * (growth - 1))
         if rotation is None:
-            mean = self.spread * mean + (0.0 if self.loc is None else self.loc)
+            mean = self.spread * mean if self.loc is None else self.loc + self.spread * mean
             return Affine.add(self.name, prior, mean, self.spread * sd, dims=self.dims)
-        mean += 0.0 if self.origin is None else self.origin
+        if self.origin is not None:
+            mean += self.origin
         return Affine.add(self.name, prior, mean, sd, rotation, self.log_det, dims=self.dims)
 
 
 def _pull(slope: Tensor, earlier: Tensor, *, same_groups: bool) -> Tensor:
     """A slope times an earlier block's coefficients. Within groups, each group sees only its own."""
-    if not same_groups:
-        return pt.dot(slope, earlier.ravel() if earlier.ndim > 1 else earlier)
-    product = slope * (earlier[:, None] if slope.ndim > earlier.ndim else earlier)
-    return product.sum(axis=-1) if earlier.ndim > 1 else product
+    if same_groups:
+        product = slope * (earlier[:, None] if slope.ndim > earlier.ndim else earlier)
+        return product.sum(axis=-1) if earlier.ndim > 1 else product
+    if slope.ndim == earlier.ndim == 1:
+        # For two short vectors, this is quicker than a call to BLAS.
+        return (slope * earlier).sum()
+    return pt.dot(slope, earlier.ravel() if earlier.ndim > 1 else earlier)
 
 
 class ScannedTheta(NamedTuple):
@@ -174,7 +182,7 @@ class Parameters(NamedTuple):
         scales = [1.0 if block.scale is None else block.scale.add() for block in self.blocks]
         last = self.blocks[-1].scale
         growth = 1.0 if last is None else last.squared_ratio(scales[-1])
-        noise = gain = 1.0
+        noise, gain = 1.0, None
         if self.noise is not None:
             noise = self.noise.add()
             gain = (1 / self.noise.squared_ratio(noise)).mean()

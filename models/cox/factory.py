@@ -77,7 +77,7 @@ def plan(
         Linear(prior=theta_prior, spread=_EFFECT_SD, centre=centre, weights=rows.weight),
         Function(
             processes=processes,
-            ladder=Ladder(_SIZES, resolution=4 * len(time_grid.middles)),
+            ladder=Ladder(_SIZES, resolution=4 * (len(time_grid.edges) - 1)),
             scale_prior=_SCALE,
             index=time_grid.clock,
             points=time_grid.middles,
