@@ -61,6 +61,24 @@ print(*((exact.mean - 0.1) / exact.sd).values)
     assert scores.var() == pytest.approx(1, abs=4 * np.sqrt(2 / 1000))
 
 
+def test_fifty_thousand_groups_are_never_a_dense_matrix(tmp_path):
+    script = """
+import numpy as np
+from bvmzoo.models import AdditiveModel, GroupEffect, Linear
+rng = np.random.default_rng(0)
+g, z = np.arange(200_000) // 4, rng.normal(size=200_000)
+regression = AdditiveModel("y", [Linear("z"), GroupEffect("g")])
+data = regression.data({"y": z + rng.normal(0, 0.5, 50_000)[g] + rng.normal(size=200_000), "z": z, "g": g})
+found = regression.plan(data).approximation
+print(*found.theta, *found.theta_sd, *found.scales[-1])
+"""
+    theta, sd, log_spread, its_sd = map(float, capped(script, tmp_path)[0].split())
+    # A covariate has 3/4 of its variance within groups, and 1/4 between them, where the noise is twice as large.
+    assert sd == pytest.approx((200_000 * (3 / 4 + 1 / 8)) ** -0.5, rel=0.01)
+    assert theta == pytest.approx(1, abs=4 * sd)
+    assert log_spread == pytest.approx(np.log(0.5), abs=4 * its_sd)
+
+
 def test_impossible_settings_of_the_sampler_are_refused(tmp_path):
     script = """
 import faulthandler

@@ -6,6 +6,7 @@ With one smooth and normal noise, this is Robinson's estimate.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -18,11 +19,16 @@ from bvmzoo.models._approx.quadratic import Conditional, follow
 from bvmzoo.models._families.predictor import Predictor, RowMatrices
 from bvmzoo.models._families.rows import RowFamily
 from bvmzoo.models._graph import trees
+from bvmzoo.models._inputs import alerts
+from bvmzoo.models._terms.designs import Indicators
 from bvmzoo.models._terms.smooth import Smooth
 from bvmzoo.models._terms.term import Block, Blocked, Normal
 
 # So many times wider than the predictor's spread, a normal prior is as good as none.
 _FLAT = 1e4
+_STEP = 1e-3
+# A first-order correction is trusted up to this many standard errors.
+_MOST_CORRECTION = 0.3
 
 
 def influence(
@@ -33,16 +39,28 @@ def influence(
     found = laplace.find_mode(family.likelihood(blocks), blocks, noise=noise and noise._replace(least=0.0))
     predictor = trees.plain(Predictor.of(blocks, family.offset))
     rows = RowMatrices.of(predictor.designs, predictor.offset, len(family.y))
-    scores = family.derivatives(rows.offset + rows.times(predictor.bases, found.coefs)).scores
+    eta = rows.offset + rows.times(predictor.bases, found.coefs)
+    scores = family.derivatives(eta).scores
 
     theta = found.conditionals[0]
     covariance = theta.rotation[0] / theta.precision[0] @ theta.rotation[0].T
     variance = np.exp(2 * found.noise[0].loc) if found.noise else 1.0
-    pulls = _efficient_scores(found, rows, scores / variance) @ covariance
+    along = _least_favourable(found, rows)
+    pulls = (scores[:, None] / variance * along.predictor + along.law_scores) @ covariance
     if found.noise:
         spare = len(scores) - sum(map(_freedom, found.blocks, found.conditionals))
         covariance *= scores @ scores / max(spare, 1) / variance
-    return Influence(form=form, centre=found.theta, pulls=pulls, covariance=covariance)
+
+    # Integrating over random effects, in place of maximising, adds this to θ̂. It is 0 for normal noise.
+    bend = (family.derivatives(eta + _STEP).weights - family.derivatives(eta - _STEP).weights) / (2 * _STEP)
+    correction = -0.5 * (bend * along.effect_variance) @ along.predictor @ covariance
+    if np.any(np.abs(correction) > _MOST_CORRECTION * np.sqrt(np.diag(covariance))):
+        alerts.warn(
+            "The groups hold too little information each for an estimate that rests on their modes, so there is "
+            "no efficient Gaussian. The posterior integrates over the group effects, and is not affected."
+        )
+        correction, covariance = np.nan, np.nan * covariance
+    return Influence(form=form, centre=found.theta + correction, pulls=pulls, covariance=covariance)
 
 
 def _freedom(block: Block, conditional: Conditional) -> float:
@@ -63,21 +81,30 @@ def _without_prior(term: Blocked, data: xr.Dataset, predictor: Normal) -> Block:
     return block if block.scale else replace(block, sd=_FLAT * predictor.sd)
 
 
-def _efficient_scores(found: Approximation, rows: RowMatrices, scores: np.ndarray) -> np.ndarray:
-    """The rows' scores along the least favourable directions, in which the other terms follow each component of θ."""
+class _Directions(NamedTuple):
+    """What the rows see as θ moves and the other terms follow it. The first two are (row, component of θ).
+
+    Attributes:
+        predictor: The change in each row's linear predictor.
+        law_scores: The score of the random effects' own law, which the rows of each group share equally.
+        effect_variance: The conditional variance of each row's random effects.
+    """
+
+    predictor: np.ndarray
+    law_scores: np.ndarray
+    effect_variance: np.ndarray
+
+
+def _least_favourable(found: Approximation, rows: RowMatrices) -> _Directions:
     conditionals = found.conditionals
     moves = follow(conditionals, [conditionals[0].inverse, *[0.0] * (len(conditionals) - 1)])
-    efficient = np.zeros((len(scores), found.blocks[0].size))
-    for block, conditional, move, matrix in zip(
-        found.blocks, conditionals, moves, rows.matrices, strict=True
-    ):
-        direction = (conditional.rotation @ move).reshape(block.size, -1)
-        values = direction if block.basis is None else block.basis @ direction
-        efficient += scores[:, None] * (matrix @ values)
-        if block.scale is not None and block.basis is None:
-            # The rows of a group share the score of its effect's own law.
-            law_score = (
-                -conditional.prior_precision * conditional.inverse.mT @ conditional.position[..., None]
-            )
-            efficient += matrix @ (law_score.reshape(-1, 1) * direction / matrix.sum(axis=0)[:, None])
-    return efficient
+    predictor, law_scores = np.zeros((2, len(rows.offset), found.blocks[0].size))
+    effect_variance = np.zeros(len(rows.offset))
+    for block, own, move, matrix in zip(found.blocks, conditionals, moves, rows.matrices, strict=True):
+        direction = (own.rotation @ move).reshape(block.size, -1)
+        predictor += matrix @ (direction if block.basis is None else block.basis @ direction)
+        if isinstance(block.design, Indicators):
+            law_score = -own.prior_precision * (own.inverse.mT @ own.position[..., None]).reshape(-1, 1)
+            law_scores += matrix @ (law_score * direction / matrix.sum(axis=0)[:, None])
+            effect_variance += matrix @ (own.rotation**2 / own.precision[:, None]).sum(axis=2).ravel()
+    return _Directions(predictor, law_scores, effect_variance)

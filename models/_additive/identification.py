@@ -14,10 +14,15 @@ _WINDOW = 5
 _MOST_ROUGH_WINDOWS = 20
 
 
-def refuse_functions_of_smooth(z: np.ndarray, labels: Sequence[str], x: np.ndarray, smooth: str) -> None:
-    """Refuse covariates that are functions of x, alone or in combination."""
+def refuse_functions_of_smooth(
+    z: np.ndarray, labels: Sequence[str], x: np.ndarray, smooth: str, *, groups: np.ndarray | None = None
+) -> None:
+    """Refuse covariates that are functions of x, alone or in combination. Each group may have its own function."""
     z = (z - z.mean(axis=0)) / z.std(axis=0)
-    left = z - splines.least_squares(z, x, n_covariates=len(labels), points=x)
+    left = z.copy()
+    for rows in [slice(None)] if groups is None else [groups == group for group in np.unique(groups)]:
+        own = x[rows]
+        left[rows] -= splines.least_squares(z[rows], own, n_covariates=len(labels), points=own)
     unexplained, combinations = eigh(left.T @ left, z.T @ z)
     size = np.abs(combinations[:, unexplained < 1e-7])
     involved = (size > 0.01 * size.max(axis=0)).any(axis=1)
@@ -28,8 +33,8 @@ def refuse_functions_of_smooth(z: np.ndarray, labels: Sequence[str], x: np.ndarr
         shown = checks.listed(map(repr, np.array(labels, dtype=object)[involved]))
         subject = f"Covariate {shown}" if involved.sum() == 1 else f"A combination of the covariates {shown}"
         raise ValueError(
-            f"{subject} is a function of {smooth!r}, so the smooth term can take its place and its effect is "
-            "not identified. Leave it out."
+            f"{subject} is a function of {smooth!r}{'' if groups is None else ' in each group'}, so the smooth term "
+            "can take its place and its effect is not identified. Leave it out."
         )
 
 

@@ -126,7 +126,10 @@ class AdditiveModel:
         for term in self.terms:
             if covariates and isinstance(term, Smooth):
                 x = data[term.named("x")].values
-                refuse_functions_of_smooth(data["covariates"].values, covariates, x, str(term.column))
+                groups = None if term.grouping is None else term.grouping.codes(data)
+                refuse_functions_of_smooth(
+                    data["covariates"].values, covariates, x, str(term.column), groups=groups
+                )
         effects = [term for term in self._ordered(data) if isinstance(term, GroupEffect)]
         for effect in effects:
             limit = MAX_GROUPS if effect is effects[-1] else MAX_OTHER_GROUPS

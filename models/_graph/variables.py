@@ -118,15 +118,23 @@ class Coefs(NamedTuple):
     def add(
         self, prior: Tensor, score: Tensor, *, scale: Array, gain: Tensor | None, growth: Array
     ) -> Tensor:
-        """Add the variable. `gain` is the information over its central value, and `growth` goes with `widening`."""
+        """Add the variable.
+
+        Args:
+            prior: Its prior.
+            score: The score along its axes, given the earlier blocks.
+            scale: Its scale.
+            gain: The noise's precision over its central value, if the noise is unknown.
+            growth: The variance of the last block's effects over its central value.
+        """
         rotation, information, _, widening = self.curvature
+        if widening is not None:
+            gain = 1 / ((1 - widening) / (1.0 if gain is None else gain) + widening * growth)
         if gain is not None:
             information, score = gain * information, gain * score
         precision = information + 1 / scale**2
         mean = score / precision
         sd = 1 / pt.sqrt(precision)
-        if widening is not None:
-            sd *= pt.sqrt(1 + widening * (growth - 1))
         if rotation is None:
             mean = self.spread * mean if self.loc is None else self.loc + self.spread * mean
             return Affine.add(self.name, prior, mean, self.spread * sd, dims=self.dims)

@@ -34,7 +34,8 @@ class Smooth:
     Attributes:
         column: The numeric column x.
         prior: A `Process` or a `Mixture`. By default it is `RLProcess(1, scale="learn")`.
-        by: A column of labels, if each of those groups has a function of its own. They share the scale.
+        by: A column of labels, if each of those groups has a function of its own, with its own constant.
+            They share the scale.
         prefix: Takes the place of "s_age_" in those names.
     """
 
@@ -68,6 +69,12 @@ class Smooth:
             wild.warn_of_codes(x, str(self.column))
         encoded = xr.Dataset() if self.grouping is None else self.grouping.encode(frame, fit)
         checks.at_most(encoded.sizes.get(self.named("by"), 1), MAX_BY_GROUPS, f"groups in column {self.by!r}")
+        if fit is None and self.grouping is not None:
+            distinct = pd.Series(x).groupby(self.grouping.codes(encoded)).nunique()
+            for label in encoded[self.grouping.dim].values[distinct < 3].tolist():
+                raise ValueError(
+                    f"Group {label!r} has under 3 distinct values of {self.column!r}. Merge it with another."
+                )
         return encoded.assign({self.named("x"): ("row", x)})
 
     def _groups(self, data: xr.Dataset) -> Indicators | None:

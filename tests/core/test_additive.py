@@ -146,7 +146,7 @@ VARIANTS = {
     "two smooths and groups": REGRESSION,
     "binomial": AdditiveModel("y", TERMS, family=BinomialFamily),
     "poisson": AdditiveModel("y", TERMS, family=PoissonFamily),
-    "by": AdditiveModel("y", [Linear(formula="z + sex"), Smooth("a", by="sex"), Smooth("b", RLProcess(2))]),
+    "by": AdditiveModel("y", [Linear(formula="z + u:sex"), Smooth("a", by="sex"), Smooth("b", RLProcess(2))]),
     "crossed": AdditiveModel("y", [GroupEffect("site"), GroupEffect("rater", name="rater"), Linear("z")]),
     "no theta": AdditiveModel("y", [Smooth("a"), Level(sd=3)]),
     "own term and process": AdditiveModel(
@@ -250,6 +250,42 @@ def test_the_gaussians_of_other_families_are_calibrated(family):
     assert_standard_normal(scores)
 
 
+def binary_groups(n_groups, size):
+    rng = np.random.default_rng(0)
+    z, effects = rng.normal(size=(n_groups, size)), rng.normal(0, 1.2, (n_groups, 1))
+    y = rng.random(z.shape) < special.expit(z + effects)
+    regression = AdditiveModel("y", [Linear("z"), GroupEffect("g")], family=BinomialFamily)
+    data = regression.data({"y": y.ravel(), "z": z.ravel(), "g": np.repeat(range(n_groups), size)})
+    return regression.efficient_gaussian(data), y, z
+
+
+def test_the_gaussian_of_binary_groups_is_that_of_the_marginal_likelihood():
+    gaussian, y, z = binary_groups(30, 60)
+    nodes = np.linspace(-6, 6, 121)
+
+    def log_likelihood(theta, level, log_sd):
+        eta = (theta * z + level)[..., None] + np.exp(log_sd) * nodes
+        rows = special.log_expit(np.where(y[..., None], eta, -eta))
+        return special.logsumexp(rows.sum(axis=1) + stats.norm.logpdf(nodes), axis=1).sum()
+
+    estimate = np.array([1.0, 0.0, 0.2])
+    for _ in range(4):
+        score, information = expansion(
+            lambda points: np.array([log_likelihood(*x) for x in points]), estimate, np.full(3, 1e-3)
+        )
+        estimate += np.linalg.solve(information, score)
+    sd = np.linalg.inv(information)[0, 0] ** 0.5
+    # The joint mode lies 0.25 sd away.
+    assert gaussian.mean.item() == pytest.approx(estimate[0], abs=0.05 * sd)
+    assert gaussian.sd.item() == pytest.approx(sd, rel=0.03)
+
+
+def test_binary_pairs_get_no_gaussian_and_the_reason():
+    with pytest.warns(UserWarning, match="too little information each"):
+        gaussian, *_ = binary_groups(500, 2)
+    assert np.isnan(gaussian.mean).all()
+
+
 def test_logistic_regression_on_a_trial_matches_its_likelihood():
     trial = dataset("gbsg")
     regression = AdditiveModel("status", [Linear(formula="hormon + log(nodes)")], family=BinomialFamily)
@@ -338,6 +374,14 @@ MIXED = Mixture([RLProcess(1), RLProcess(2)])
         (lambda: REGRESSION.data(DF.assign(site=1)), "only one group"),
         (lambda: REGRESSION.data(DF.assign(a=DF["a"] > 0.5)), "under 3 distinct values"),
         (lambda: REGRESSION.data(DF.assign(z=DF["b"] ** 2)), "is a function of 'b'"),
+        (
+            lambda: VARIANTS["by"].data(DF.assign(z=DF["sex"] == "f")),
+            "'z' is a function of 'a' in each group",
+        ),
+        (
+            lambda: VARIANTS["by"].data(DF.assign(sex=["x", *DF["sex"][1:]])),
+            "'x' has under 3 distinct values",
+        ),
         (lambda: REGRESSION.data(DF.assign(y=2)), "is constant"),
         (
             lambda: VARIANTS["binomial"].data(DF.assign(y=1 + (DF["y"] > 0))),
