@@ -6,6 +6,7 @@ nav:
   - index.md
   - Models: models.md
   - Survival analysis: survival.md
+  - A model of your own: own-model.md
   - Your data: data.md
   - Priors: priors.md
   - Sampling: sampling.md

@@ -1,5 +1,6 @@
 from ._additive.model import AdditiveModel as AdditiveModel
 from ._approx.influence import Influence as Influence
+from ._approx.quadratic import Quadratic as Quadratic
 from ._families.family import Family as Family
 from ._families.gaussian import GaussianFamily as GaussianFamily
 from ._families.rows import BinomialFamily as BinomialFamily
@@ -7,6 +8,7 @@ from ._families.rows import PoissonFamily as PoissonFamily
 from ._families.rows import RowFamily as RowFamily
 from ._graph.plan import Plan as Plan
 from ._graph.trees import Stored as Stored
+from ._graph.variables import Variables as Variables
 from ._results.description import migrate as migrate
 from ._results.fit import Fit as Fit
 from ._terms.designs import Columns as Columns

@@ -6,7 +6,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
-from bvmzoo import experiments, priors
+from bvmzoo import experiments, models, priors
 from bvmzoo.models import contract
 
 ROOT = Path(__file__).parents[1]
@@ -30,4 +30,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_the_api_page_lists_every_export():
     listed = set(re.findall(r"::: (\S+)", (ROOT / "docs" / "api.md").read_text("utf-8")))
     exports = {f"{package.__name__}.{name}" for package in (priors, experiments) for name in package.__all__}
+    # The records and `dataset` are listed with their modules.
+    parts = set(models.__all__) - {"ExactPosterior", "Gaussian", "Local", "dataset"}
+    exports |= {f"bvmzoo.models.{name}" for name in parts}
     assert exports | {f"bvmzoo.models.{name}" for name in contract.names()} <= listed

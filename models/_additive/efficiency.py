@@ -26,9 +26,10 @@ from bvmzoo.models._terms.term import Block, Blocked, Normal
 
 # So many times wider than the predictor's spread, a normal prior is as good as none.
 _FLAT = 1e4
-_STEP = 1e-3
 # A first-order correction is trusted up to this many standard errors.
 _MOST_CORRECTION = 0.3
+# Nor may the rows' information bend by more than this share within one standard error of a group's effect.
+_MOST_BEND = 0.1
 
 
 def influence(
@@ -40,27 +41,44 @@ def influence(
     predictor = trees.plain(Predictor.of(blocks, family.offset))
     rows = RowMatrices.of(predictor.designs, predictor.offset, len(family.y))
     eta = rows.offset + rows.times(predictor.bases, found.coefs)
-    scores = family.derivatives(eta).scores
+    _, scores, weights = family.derivatives(eta)
 
     theta = found.conditionals[0]
     covariance = theta.rotation[0] / theta.precision[0] @ theta.rotation[0].T
     variance = np.exp(2 * found.noise[0].loc) if found.noise else 1.0
-    along = _least_favourable(found, rows)
+    along = _least_favourable(found, rows, weights)
     pulls = (scores[:, None] / variance * along.predictor + along.law_scores) @ covariance
     if found.noise:
         spare = len(scores) - sum(map(_freedom, found.blocks, found.conditionals))
         covariance *= scores @ scores / max(spare, 1) / variance
 
-    # Integrating over random effects, in place of maximising, adds this to θ̂. It is 0 for normal noise.
-    bend = (family.derivatives(eta + _STEP).weights - family.derivatives(eta - _STEP).weights) / (2 * _STEP)
-    correction = -0.5 * (bend * along.effect_variance) @ along.predictor @ covariance
-    if np.any(np.abs(correction) > _MOST_CORRECTION * np.sqrt(np.diag(covariance))):
-        alerts.warn(
-            "The groups hold too little information each for an estimate that rests on their modes, so there is "
-            "no efficient Gaussian. The posterior integrates over the group effects, and is not affected."
-        )
-        correction, covariance = np.nan, np.nan * covariance
+    correction = _integral_less_mode(family, eta, along, covariance)
+    if np.isnan(correction).any():
+        covariance = np.full_like(covariance, np.nan)
     return Influence(form=form, centre=found.theta + correction, pulls=pulls, covariance=covariance)
+
+
+def _integral_less_mode(
+    family: RowFamily, eta: np.ndarray, along: "_Directions", covariance: np.ndarray
+) -> np.ndarray:
+    """What integrating over the random effects, in place of maximising, adds to θ̂. It is 0 for normal noise.
+
+    It is NaN where the effects' posteriors are too far from normal for a first-order answer, as in binary pairs.
+    """
+    step = 1e-3
+    below, weights, above = (family.derivatives(eta + move).weights for move in (-step, 0, step))
+    slope = (above - below) / (2 * step)
+    bend = (above + below - 2 * weights) / step**2
+    correction = -0.5 * (slope * along.effect_variance) @ along.predictor @ covariance
+    is_small = np.abs(correction) < _MOST_CORRECTION * np.sqrt(np.diag(covariance))
+    # The effects' estimated sd is too low in just the cases that are to be caught, so this does not use it.
+    if is_small.all() and np.abs(bend) @ along.unpooled_variance < _MOST_BEND * weights.sum():
+        return correction
+    alerts.warn(
+        "The groups hold too little information each for an estimate that rests on their modes, so there is "
+        "no efficient Gaussian. The posterior integrates over the group effects, and is not affected."
+    )
+    return np.full_like(correction, np.nan)
 
 
 def _freedom(block: Block, conditional: Conditional) -> float:
@@ -88,18 +106,20 @@ class _Directions(NamedTuple):
         predictor: The change in each row's linear predictor.
         law_scores: The score of the random effects' own law, which the rows of each group share equally.
         effect_variance: The conditional variance of each row's random effects.
+        unpooled_variance: What it would be if each group stood alone.
     """
 
     predictor: np.ndarray
     law_scores: np.ndarray
     effect_variance: np.ndarray
+    unpooled_variance: np.ndarray
 
 
-def _least_favourable(found: Approximation, rows: RowMatrices) -> _Directions:
+def _least_favourable(found: Approximation, rows: RowMatrices, weights: np.ndarray) -> _Directions:
     conditionals = found.conditionals
     moves = follow(conditionals, [conditionals[0].inverse, *[0.0] * (len(conditionals) - 1)])
     predictor, law_scores = np.zeros((2, len(rows.offset), found.blocks[0].size))
-    effect_variance = np.zeros(len(rows.offset))
+    effect_variance, unpooled_variance = np.zeros((2, len(rows.offset)))
     for block, own, move, matrix in zip(found.blocks, conditionals, moves, rows.matrices, strict=True):
         direction = (own.rotation @ move).reshape(block.size, -1)
         predictor += matrix @ (direction if block.basis is None else block.basis @ direction)
@@ -107,4 +127,5 @@ def _least_favourable(found: Approximation, rows: RowMatrices) -> _Directions:
             law_score = -own.prior_precision * (own.inverse.mT @ own.position[..., None]).reshape(-1, 1)
             law_scores += matrix @ (law_score * direction / matrix.sum(axis=0)[:, None])
             effect_variance += matrix @ (own.rotation**2 / own.precision[:, None]).sum(axis=2).ravel()
-    return _Directions(predictor, law_scores, effect_variance)
+            unpooled_variance += matrix @ (1 / np.maximum(matrix.T @ weights, 1e-12))
+    return _Directions(predictor, law_scores, effect_variance, unpooled_variance)

@@ -118,7 +118,7 @@ class AdditiveModel:
         self.family(y).check(str(self.response), frame.index.to_numpy())
         wild.warn_of_codes(y, str(self.response))
         data = self._encoded(frame, None).assign(y=("row", y)).assign_coords(row=np.flatnonzero(keep))
-        covariates = list(data["covariate"].values) if "covariate" in data.coords else []
+        covariates = data["covariate"].values.tolist() if "covariate" in data.coords else []
         if len(y) < len(covariates) + 5:
             raise ValueError(
                 f"{len(y)} rows are too few for {len(covariates)} covariates and the other terms."

@@ -10,7 +10,7 @@ from scipy.special import logsumexp, softmax
 
 from bvmzoo.models._approx import conjugate, evidence
 from bvmzoo.models._approx.approximation import UNSCALED
-from bvmzoo.models._approx.conjugate import AtNodes, Gram, Grid, Regression
+from bvmzoo.models._approx.conjugate import AtNodes, Gram, Grid, Laws, Regression
 from bvmzoo.models._approx.laplace import Likelihood, Noise
 from bvmzoo.models._terms.function import Processes
 from bvmzoo.models._terms.term import Block
@@ -49,9 +49,18 @@ class NormalMixture(NamedTuple):
 
 
 def integrate(
-    likelihood: Likelihood, blocks: Sequence[Block], *, noise: Noise | None, n_rows: int, theta: Functional
+    likelihood: Likelihood,
+    blocks: Sequence[Block],
+    *,
+    noise: Noise | None,
+    n_rows: int,
+    theta: Functional,
+    start: Laws | None = None,
 ) -> NormalMixture:
-    """Integrate out everything but θ. The likelihood is quadratic, and the function is the last block."""
+    """Integrate out everything but θ. The likelihood is quadratic, and the function is the last block.
+
+    The search for the scale and the noise begins at `start`, or else at their priors.
+    """
     *others, function = blocks
     rest, own = likelihood.expand([block.prior_mean for block in blocks]).split(function, function.prior_mean)
     response = np.append(rest.gradient, -2 * rest.value)
@@ -67,7 +76,7 @@ def integrate(
         noise=noise and noise.prior,
         precision=block_diag(np.eye(0), *(root.T @ root for root in roots)),
     )
-    laws, log_evidence = regression.search([gram], regression.first_guess())
+    laws, log_evidence = regression.search([gram], start or regression.first_guess())
     axes = (
         regression.survey([gram], np.zeros(1))[0] if regression.has_few_rows else conjugate.grid_around(laws)
     )

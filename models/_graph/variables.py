@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.gradient import disconnected_grad
 
 from bvmzoo.models._graph import trees
 from bvmzoo.models._graph.whitened import Affine, Quantile, QuantileTable, segment
@@ -225,6 +224,5 @@ class MixedParameters(NamedTuple):
     def add(self, theta_prior: Tensor | None) -> Variables:
         pick = Quantile.add("pick", pm.Uniform.dist(0, 1), *self.table)
         component = pm.Deterministic("component", segment(self.edges, pick))
-        index = disconnected_grad(component)
-        chosen = trees.mapped(lambda each: each[index], self.each)
+        chosen = trees.mapped(lambda each: each[component], self.each)
         return chosen.add(theta_prior)._replace(component=component)

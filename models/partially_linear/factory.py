@@ -8,6 +8,8 @@ import xarray as xr
 
 from bvmzoo.models import checks, planning
 from bvmzoo.models._approx import exact
+from bvmzoo.models._approx.approximation import UNSCALED
+from bvmzoo.models._approx.conjugate import Hyperparameters
 from bvmzoo.models._families.gaussian import GaussianFamily
 from bvmzoo.models._graph.plan import Plan
 from bvmzoo.models._graph.trees import Stored
@@ -89,9 +91,16 @@ def exact_posterior(data: xr.Dataset, prior: Prior | None = None) -> ExactPoster
         theta, function, *level = found.blocks
         blocks = [theta, *level, function]
         picks_theta = exact.Functional(constant=0.0, on_others=np.eye(theta.size, theta.size + len(level)))
-        likelihood = family.likelihood(blocks)
+        start = Hyperparameters(scale=found.scales[1], noise=found.noise[0], ratio=UNSCALED)
         each.append(
-            exact.integrate(likelihood, blocks, noise=family.noise, n_rows=len(family.y), theta=picks_theta)
+            exact.integrate(
+                family.likelihood(blocks),
+                blocks,
+                noise=family.noise,
+                n_rows=len(family.y),
+                theta=picks_theta,
+                start=start,
+            )
         )
     return exact.posterior(each, specified.function.processes, list(data["covariate"].values))
 

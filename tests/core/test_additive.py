@@ -186,7 +186,7 @@ def test_given_the_scales_the_sampler_sees_a_standard_normal(name):
 
 def test_a_mixture_among_other_terms_sums_its_rows():
     mixture = Mixture([RLProcess(1, "learn", n_terms=5), RLProcess(2, "learn", n_terms=8)])
-    regression = AdditiveModel("y", [Linear("z"), Smooth("b"), Smooth("a", mixture), GroupEffect("site")])
+    regression = AdditiveModel("y", [Smooth("b", RLProcess(2)), Smooth("a", mixture), GroupEffect("site")])
     df = frame()
     model, seen = regression.model(regression.data(df)), set()
     fused, by_rows = density(model), density(model, fused=False)
@@ -275,14 +275,15 @@ def test_the_gaussian_of_binary_groups_is_that_of_the_marginal_likelihood():
         )
         estimate += np.linalg.solve(information, score)
     sd = np.linalg.inv(information)[0, 0] ** 0.5
-    # The joint mode lies 0.25 sd away.
+    # The joint mode lies 0.2 sd away.
     assert gaussian.mean.item() == pytest.approx(estimate[0], abs=0.05 * sd)
     assert gaussian.sd.item() == pytest.approx(sd, rel=0.03)
 
 
-def test_binary_pairs_get_no_gaussian_and_the_reason():
+@pytest.mark.parametrize("n_pairs", [100, 2000])
+def test_binary_pairs_get_no_gaussian_and_the_reason(n_pairs):
     with pytest.warns(UserWarning, match="too little information each"):
-        gaussian, *_ = binary_groups(500, 2)
+        gaussian, *_ = binary_groups(n_pairs, 2)
     assert np.isnan(gaussian.mean).all()
 
 
