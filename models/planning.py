@@ -68,10 +68,8 @@ def approximate(
     """Where the posterior lies, at basis sizes that suffice. A mixture gives one for each of its processes."""
     blocks = [term.block(data, family.predictor) for term in terms]
     functions = {at: block.function for at, block in enumerate(blocks) if block.function is not None}
-    count = max((len(function.processes.components) for function in functions.values()), default=1)
-    _mixture(blocks)
     each = []
-    for component in range(count):
+    for component in range(len(_mixture_weights(blocks))):
         chosen = {at: (function, _process(function, component)) for at, function in functions.items()}
         each.append(_under_theta_prior(_climb(blocks, chosen, family, estimand), family))
     return each
@@ -82,13 +80,13 @@ def _process(function: Function, component: int) -> Process:
     return processes[component if len(processes) > 1 else 0]
 
 
-def _mixture(blocks: Sequence[Block]) -> tuple[int, np.ndarray] | None:
-    """The position and the weights of the function whose prior is a mixture, if one's is."""
-    found = [(at, block.function.processes.weights) for at, block in enumerate(blocks) if block.function]
-    found = [(at, weights) for at, weights in found if len(weights) > 1]
-    if len(found) > 1:
+def _mixture_weights(blocks: Sequence[Block]) -> np.ndarray:
+    """The prior weights of the one function whose prior is a mixture, or else a single 1."""
+    each = [block.function.processes.weights for block in blocks if block.function]
+    mixtures = [weights for weights in each if len(weights) > 1]
+    if len(mixtures) > 1:
         raise ValueError("Only one of a model's functions can have a Mixture as its prior.")
-    return found[0] if found else None
+    return mixtures[0] if mixtures else np.ones(1)
 
 
 def _climb(
@@ -191,11 +189,9 @@ def assemble(
 
 
 def _parameters(each: Sequence[Approximation], noise_prior: Normal | None) -> Parameters | MixedParameters:
-    whitened = [whitening.parameters(found, noise_prior=noise_prior) for found in each]
-    if (mixture := _mixture([block for block in each[0].blocks if block.size])) is None:
-        return whitened[0]
-    at, weights = mixture
-    return whitening.mixed(whitened, at=at, weights=weights, evidence=np.array([x.evidence for x in each]))
+    if len(each) == 1:
+        return whitening.parameters(each[0], noise_prior=noise_prior)
+    return whitening.mixed(each, weights=_mixture_weights(each[0].blocks), noise_prior=noise_prior)
 
 
 def _described(versions: Sequence[Block]) -> dict[str, object]:

@@ -70,7 +70,7 @@ def _integral_less_mode(
     slope = (above - below) / (2 * step)
     bend = (above + below - 2 * weights) / step**2
     correction = -0.5 * (slope * along.effect_variance) @ along.predictor @ covariance
-    is_small = np.abs(correction) < _MOST_CORRECTION * np.sqrt(np.diag(covariance))
+    is_small = np.abs(correction) <= _MOST_CORRECTION * np.sqrt(np.diag(covariance))
     # The effects' estimated sd is too low in just the cases that are to be caught, so this does not use it.
     if is_small.all() and np.abs(bend) @ along.unpooled_variance < _MOST_BEND * weights.sum():
         return correction

@@ -155,30 +155,33 @@ def stacked(*arrays: np.ndarray, mode: Literal["constant", "edge"] = "constant")
     return np.array([np.pad(array, [(0, n) for n in shape - array.shape], mode) for array in arrays])
 
 
-def mixed(
-    each: Sequence[Parameters], *, at: int, weights: np.ndarray, evidence: np.ndarray
-) -> MixedParameters:
-    """Join the components of a mixture, which is the prior of the block named by its position `at`.
-
-    A component with fewer terms than the largest gets standard normal placeholders, which no likelihood reads.
-    """
-    joined = trees.mapped(stacked, *each)
-    block = joined.blocks[at]
-    used = stacked(*(np.ones_like(own.blocks[at].spread) for own in each))
+def _with_placeholders(block: Coefs, versions: Sequence[Coefs]) -> Coefs:
+    """A function's stacked record, with standard normal placeholders past the last term of each component."""
+    used = stacked(*(np.ones_like(own.spread) for own in versions))
     rotation = block.curvature.rotation
     if rotation is not None:
         between = tuple(range(1, rotation.ndim - 2))
         rotation = rotation + np.expand_dims(np.eye(used.shape[1]) * (1 - used[:, None]), between)
-    block = block._replace(
-        used=used, spread=block.spread + (1 - used), curvature=block.curvature._replace(rotation=rotation)
-    )
-    joined = joined._replace(
-        scanned=trees.mapped(partial(stacked, mode="edge"), *(own.scanned for own in each)),
-        blocks=(*joined.blocks[:at], block, *joined.blocks[at + 1 :]),
-    )
+    curvature = block.curvature._replace(rotation=rotation)
+    return block._replace(used=used, spread=block.spread + (1 - used), curvature=curvature)
+
+
+def mixed(
+    each: Sequence[Approximation], *, weights: np.ndarray, noise_prior: Normal | None
+) -> MixedParameters:
+    """Join the components of a mixture, under which any function may have another number of terms."""
+    whitened = [parameters(found, noise_prior=noise_prior) for found in each]
+    joined = trees.mapped(stacked, *whitened)
+    functions = {block.name for block in each[0].blocks if block.function is not None}
+    blocks = [
+        _with_placeholders(block, [own.blocks[at] for own in whitened]) if block.name in functions else block
+        for at, block in enumerate(joined.blocks)
+    ]
+    scanned = trees.mapped(partial(stacked, mode="edge"), *(own.scanned for own in whitened))
+    joined = joined._replace(scanned=scanned, blocks=tuple(blocks))
     edges = np.append(0, np.cumsum(weights))
     # The floor lets NUTS visit a component that Laplace's approximation underrates.
-    share = softmax(evidence + np.log(weights)) + 1e-4
+    share = softmax([found.evidence for found in each] + np.log(weights)) + 1e-4
     mode = edges[share.argmax()] + weights[share.argmax()] / 2
     table = QuantileTable.of(np.repeat(edges, 2)[1:-1], np.repeat(np.log(share / weights), 2), mode=mode)
     return MixedParameters(edges=edges, table=table, each=joined)

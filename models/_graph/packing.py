@@ -21,8 +21,14 @@ from bvmzoo.models._graph import machine_code
 from bvmzoo.models.aliases import Tensor
 
 
+def packable(values: np.ndarray | float) -> np.ndarray:
+    """The values as int64 if they are integers, and otherwise as float64."""
+    array = np.asarray(values)
+    return array.astype(np.int64 if array.dtype.kind in "iu" else float, copy=False)
+
+
 def pack(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """One float vector: all the shapes, and then the bytes of each float64 or int64 array."""
+    """One float vector: all the shapes, and then the bytes of each `packable` array."""
     shapes = np.array([n for array in arrays for n in array.shape], dtype=float)
     return np.concatenate([shapes, *(np.ravel(array).view(float) for array in arrays)])
 

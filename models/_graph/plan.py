@@ -11,7 +11,7 @@ from pytensor.tensor import TensorType
 
 from bvmzoo.models._approx.approximation import Approximation
 from bvmzoo.models._graph import precision, trees
-from bvmzoo.models._graph.packing import pack, unpack
+from bvmzoo.models._graph.packing import pack, packable, unpack
 from bvmzoo.models._graph.reduction import Watched, set_values
 from bvmzoo.models._graph.trees import Stored
 from bvmzoo.models._graph.variables import MixedParameters, Parameters, Variables
@@ -62,7 +62,7 @@ class Plan:
 
     @cached_property
     def _leaves(self) -> list[Array]:
-        return [leaf if isinstance(leaf, Stored) else np.asarray(leaf) for leaf in trees.leaves(self.arrays)]
+        return [leaf if isinstance(leaf, Stored) else packable(leaf) for leaf in trees.leaves(self.arrays)]
 
     @property
     def _stored(self) -> dict[str, Stored]:

@@ -14,7 +14,7 @@ from pytensor.graph import Constant, graph_inputs
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from bvmzoo.models._graph import trees
-from bvmzoo.models._graph.packing import Unpack, pack, unpack
+from bvmzoo.models._graph.packing import Unpack, pack, packable, unpack
 from bvmzoo.models.aliases import Tensor
 
 _MOST_REMEMBERED = 2
@@ -102,7 +102,7 @@ class _Derivation:
             _live.add(self)
 
     def compute(self) -> object:
-        return trees.mapped(np.asarray, reduced(self.reducer, *trees.mapped(current, self.arguments)))
+        return trees.mapped(packable, reduced(self.reducer, *trees.mapped(current, self.arguments)))
 
     def refresh(self) -> None:
         try:

@@ -123,10 +123,10 @@ class Fit:
         return self.draws("level") if group is None else self.draws("level")[:, group]
 
     def components(self, name: str | None = None) -> list[Component]:
-        """The processes of the function with these coefficients. By default, of the one that has most."""
+        """The processes of the function with these coefficients. By default, of the one whose prior is a mixture."""
         terms = self.description.terms
         listed = [term.get("components", []) for key, term in terms.items() if name in (None, key)]
-        records = max(listed, key=len)
+        records = max(listed, key=lambda own: len({str(record["process"]) for record in own}))
         chosen = self.draws("component") if len(records) > 1 else np.zeros(self.n_draws)
         return [
             Component(cast(Process, from_dict(record["process"])), record["size"], chosen == at)

@@ -84,10 +84,6 @@ class Smooth:
         """The function on these data, with its index and its knots."""
         x = data[self.named("x")].values
         processes = Processes.of(self.prior, default=DEFAULT_PRIOR, n=len(x))
-        if self.by is not None and len(processes.components) > 1:
-            raise ValueError(
-                f"The smooth of {self.column!r} cannot have both by= and a Mixture as its prior."
-            )
         ends = data.attrs.get("support", (x.min(), x.max()))
         spacing = index.following(x, *ends)
         knots = np.unique(x)

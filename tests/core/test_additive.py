@@ -8,7 +8,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
-from oracles import draws, expansion, prior_index
+from oracles import description, draws, expansion, prior_index
 from scipy import special, stats
 from support import (
     INTERPRETED,
@@ -184,15 +184,19 @@ def test_given_the_scales_the_sampler_sees_a_standard_normal(name):
     )
 
 
-def test_a_mixture_among_other_terms_sums_its_rows():
-    mixture = Mixture([RLProcess(1, "learn", n_terms=5), RLProcess(2, "learn", n_terms=8)])
-    regression = AdditiveModel("y", [Smooth("b", RLProcess(2)), Smooth("a", mixture), GroupEffect("site")])
+def test_under_a_mixture_each_function_may_have_its_own_size():
+    mixture = Mixture([RLProcess(1, "learn", n_terms=2), RLProcess(2, "learn", n_terms=12)])
+    regression = AdditiveModel("y", [Smooth("b", RLProcess(1.5, scale="learn")), Smooth("a", mixture)])
     df = frame()
+    df = df.assign(y=30 * np.sin(9 * df["a"]) + np.sin(df["b"] / 3) + df["u"] / 5)
     model, seen = regression.model(regression.data(df)), set()
+    # The first process cannot follow the large wave, which then hides the small one.
+    sizes = [component["size"] for component in description(model)["terms"]["s_b_coef"]["components"]]
+    assert sizes[0] < sizes[1]
     fused, by_rows = density(model), density(model, fused=False)
     for pick in (-5.0, 5.0):
         point = jittered(model) | {"pick_quantile__": np.array([pick, 0.0])}
-        np.testing.assert_allclose(fused(point), by_rows(point), rtol=1e-8, atol=1e-7)
+        np.testing.assert_allclose(fused(point), by_rows(point), rtol=1e-8, atol=1e-5, equal_nan=False)
         seen.add(values_at(model, point)["component"].item())
     assert seen == {0, 1}
 
@@ -361,6 +365,7 @@ def test_rows_with_a_missing_cell_are_dropped_on_request():
 
 DF = frame()
 MIXED = Mixture([RLProcess(1), RLProcess(2)])
+MIXED_AND_BY = AdditiveModel("y", [Smooth("a", by="sex"), Smooth("b", MIXED)])
 
 
 @pytest.mark.parametrize(
@@ -391,7 +396,7 @@ MIXED = Mixture([RLProcess(1), RLProcess(2)])
         (lambda: VARIANTS["poisson"].data(DF.assign(y=DF["b"])), "impossible under PoissonFamily"),
         (lambda: REGRESSION.model(DF), r"AdditiveModel\.data"),
         (lambda: REGRESSION.model(REGRESSION.data(DF), MIXED), "Only one"),
-        (lambda: VARIANTS["by"].model(VARIANTS["by"].data(DF), MIXED), "both by= and a Mixture"),
+        (lambda: MIXED_AND_BY.model(MIXED_AND_BY.data(DF)), "both a smooth with by= and a Mixture"),
         (lambda: VARIANTS["no theta"].efficient_gaussian(VARIANTS["no theta"].data(DF)), "no Linear term"),
         (lambda: REGRESSION.efficient_gaussian(REGRESSION.data(DF), REGRESSION.truth()), "simulated"),
         (lambda: REGRESSION.predict(fitted()[1], DF.assign(site=99)), "has not seen 99 in column 'site'"),

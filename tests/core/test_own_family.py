@@ -39,7 +39,7 @@ class GamesFamily:
         return Games(WON, SIDES)
 
     def observation(self, blocks, best):
-        return Games(Stored("won_data", WON, ("game",)), SIDES)
+        return Games(Stored("won_data", WON, ("game",)), SIDES.astype(np.int8))
 
 
 def test_a_family_of_the_users_own_is_whitened_about_its_mode():
