@@ -51,6 +51,14 @@ def test_a_life_table_is_its_rows_written_out():
     pd.testing.assert_frame_equal(*gaussians)
 
 
+def test_a_rows_log_likelihood_counts_each_of_its_people():
+    model = cox.model(cox.data(ARMS, "t", "d", ["arm"], weights="n"))
+    point = jittered(model)
+    np.testing.assert_allclose(
+        density(model, fused=False)(point), density(model)(point), rtol=1e-6, atol=1e-3
+    )
+
+
 @pytest.mark.parametrize("people", [1, 1000])
 def test_efrons_rule_counts_people(people):
     table = pd.concat(
