@@ -163,7 +163,10 @@ def test_a_wild_outlier_does_not_let_the_prior_overrule_the_data():
 def test_four_early_events_and_one_last_time():
     df = pd.DataFrame({"t": [1, 2, 3, 5] + [100] * 60, "d": [1] * 4 + [0] * 60, "x": np.arange(64) % 2})
     idata = fit(cox.model(cox.data(df, "t", "d", ["x"])))
-    assert 0.85 < cox.predict(idata, times=100)["mean"].item() < 0.98
+    # No one is censored before the end, so survival is a binomial share, which the prior may move by an error.
+    share = 60 / 64
+    error = np.sqrt(share * (1 - share) / 64)
+    assert cox.predict(idata, times=100)["mean"].item() == pytest.approx(share, abs=error)
     DenseCox(idata).assert_balanced()
 
 

@@ -142,7 +142,11 @@ def test_a_shift_at_the_edge_of_the_circle_is_one_mode():
     )
     assert abs((exact.mean - 0.4 - inside.mean + 0.5) % 1 - 0.5) < 0.01 * inside.sd
     assert float(exact.sd) == pytest.approx(float(inside.sd), rel=0.01)
-    assert compare(idata, alignment.efficient_gaussian(data))["tv"] < 0.2
+    gaussian = alignment.efficient_gaussian(data)
+    sampled, known = compare(idata, gaussian), compare(exact, gaussian)
+    assert "multimodal" not in (sampled["verdict"].item(), known["verdict"].item())
+    # The noise of `tv` has a standard deviation under half of its floor.
+    assert abs(sampled["tv"] - known["tv"]) < 2 * sampled["tv_floor"]
 
 
 def test_a_high_harmonic_is_not_missed():
