@@ -40,7 +40,7 @@ def influence(
     found = laplace.find_mode(family.likelihood(blocks), blocks, noise=noise and noise._replace(least=0.0))
     predictor = trees.plain(Predictor.of(blocks, family.offset))
     rows = RowMatrices.of(predictor.designs, predictor.offset, len(family.y))
-    eta = rows.offset + rows.times(predictor.bases, found.coefs)
+    eta = rows.eta(predictor.bases, found.coefs)
     _, scores, weights = family.derivatives(eta)
 
     theta = found.conditionals[0]
@@ -126,6 +126,6 @@ def _least_favourable(found: Approximation, rows: RowMatrices, weights: np.ndarr
         if isinstance(block.design, Indicators):
             law_score = -own.prior_precision * (own.inverse.mT @ own.position[..., None]).reshape(-1, 1)
             law_scores += matrix @ (law_score * direction / matrix.sum(axis=0)[:, None])
-            effect_variance += matrix @ (own.rotation**2 / own.precision[:, None]).sum(axis=2).ravel()
+            effect_variance += matrix @ own.variances.ravel()
             unpooled_variance += matrix @ (1 / np.maximum(matrix.T @ weights, 1e-12))
     return _Directions(predictor, law_scores, effect_variance, unpooled_variance)

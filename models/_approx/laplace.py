@@ -201,8 +201,6 @@ def find_mode(
     coefs = search.coefs(point + last.direction * last.is_last)
     averaging = sum(scale.averaging for scale in (state.noise, *state.scales))
     n_rows = 0 if noise is None else noise.n_rows
-    first = state.conditionals[0]
-    theta_sd = np.sqrt((first.rotation[0] ** 2 / first.precision[0]).sum(axis=1))
     return Approximation(
         blocks=blocks,
         coefs=coefs,
@@ -211,7 +209,7 @@ def find_mode(
         noise=[] if noise is None else [state.noise.law],
         evidence=float(state.evidence + averaging - n_rows * state.noise.law.loc),
         theta=coefs[0] if blocks[0].is_theta else np.zeros(0),
-        theta_sd=theta_sd if blocks[0].is_theta else np.zeros(0),
+        theta_sd=np.sqrt(state.conditionals[0].variances[0]) if blocks[0].is_theta else np.zeros(0),
     )
 
 

@@ -149,6 +149,11 @@ class Conditional(NamedTuple):
         return self.information + self.prior_precision
 
     @property
+    def variances(self) -> np.ndarray:
+        """The variance of each coefficient, as (group, coefficient)."""
+        return (self.rotation**2 / self.precision[:, None]).sum(axis=2)
+
+    @property
     def pull(self) -> np.ndarray:
         """The log posterior's gradient."""
         return self.score - self.prior_precision * self.position

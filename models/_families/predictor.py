@@ -63,11 +63,11 @@ class RowMatrices(NamedTuple):
         same_length(np.empty(n_rows), known, *matrices)
         return cls(matrices, known)
 
-    def times(self, bases: Sequence[np.ndarray | None], coefs: Sequence[np.ndarray]) -> np.ndarray:
-        """The terms' sum at each row, without the offset."""
+    def eta(self, bases: Sequence[np.ndarray | None], coefs: Sequence[np.ndarray]) -> np.ndarray:
+        """The offset plus the terms' sum, at each row."""
         terms = zip(self.matrices, bases, coefs, strict=True)
         values = ((matrix, coef if basis is None else coef @ basis.T) for matrix, basis, coef in terms)
-        return np.sum([matrix @ np.ravel(own) for matrix, own in values], axis=0)
+        return self.offset + np.sum([matrix @ np.ravel(own) for matrix, own in values], axis=0)
 
     def sums(self, value: float, scores: np.ndarray, weights: np.ndarray | None = None) -> "RowSums":
         """Given each row's first derivative in η, and minus its second, which is 1 by default."""

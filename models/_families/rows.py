@@ -118,7 +118,7 @@ class _RowLikelihood(NamedTuple):
     rows: RowMatrices
 
     def _derivatives(self, coefs: Sequence[np.ndarray]) -> RowDerivatives:
-        return self.family.derivatives(self.rows.offset + self.rows.times(self.predictor.bases, coefs))
+        return self.family.derivatives(self.rows.eta(self.predictor.bases, coefs))
 
     def value(self, coefs: Sequence[np.ndarray]) -> float:
         return self._derivatives(coefs).values.sum()

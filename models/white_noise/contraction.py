@@ -11,6 +11,7 @@ from bvmzoo.models._results.fit import Fit
 from bvmzoo.models._truths.bounds import theory_bounds
 from bvmzoo.models.aliases import Seed
 from bvmzoo.models.white_noise.factory import Specification
+from bvmzoo.models.white_noise.inputs import Spectrum
 from bvmzoo.models.white_noise.truths import Truth, padded
 from bvmzoo.priors import Prior, SeriesProcess
 
@@ -37,7 +38,7 @@ def distances(
         draws: How many exact draws to take.
         seed: For the exact draws.
     """
-    n = float(data["sd"][0]) ** -2
+    n = Spectrum.of(data).n
     if fit is not None:
         view = Fit(fit, "white_noise")
         coef = view.draws("coef")
@@ -59,8 +60,8 @@ def _exact_squares(
     data: xr.Dataset, truth: Truth, prior: Prior | None, draws: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Draws of the squared distance. The component and the hyperparameters are drawn first, from their grid."""
-    x, n = data["x"].values, float(data["sd"][0]) ** -2
     specified = Specification.of(data, prior)
+    x, n = specified.family.spectrum.x, specified.family.spectrum.n
     nodes, log_weights = [], []
     for (*levels, series), weight in zip(
         specified.exact_blocks(), specified.function.processes.weights, strict=True

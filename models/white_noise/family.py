@@ -64,8 +64,7 @@ class SequenceFamily:
     def with_theta(self, found: Approximation) -> Approximation:
         """The approximation, with the functional's value and about its posterior sd."""
         weights = self.spectrum.functional[: found.blocks[-1].size]
-        series = found.conditionals[-1]
-        variance = weights**2 @ (series.rotation[:, 0, 0] ** 2 / series.precision[:, 0])
+        variance = weights**2 @ found.conditionals[-1].variances.ravel()
         return replace(found, theta=weights @ signal(found.coefs), theta_sd=np.sqrt(variance))
 
     def observation(self, blocks: Sequence[Block], best: Approximation) -> "_SequenceData":
