@@ -155,6 +155,7 @@ def assemble(
     details: "DataclassInstance | None" = None,
     extras: Sequence[Stored] = (),
     curves: Sequence[str] = (),
+    calibrated: bool = False,
 ) -> Plan:
     """Join the approximations, one for each process of the prior, with the data.
 
@@ -178,6 +179,7 @@ def assemble(
             versions[0].name: _described(versions) for versions in zip(*(x.blocks for x in each), strict=True)
         },
         digests={stored.name: digest(stored.values) for stored in {x.name: x for x in user_data}.values()},
+        calibrated=calibrated,
         details={} if details is None else asdict(details),
     )
     return Plan(

@@ -1,7 +1,7 @@
 """What a model says about θ without sampling: its efficient Gaussian and its exact posterior."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -59,6 +59,8 @@ class Gaussian(_Table):
         covariance: Ĩ⁻¹/n as a square matrix, 1 × 1 for a scalar θ.
         form: "oracle" if it was computed from the truth, "plug-in" if from the data alone.
         period: θ's period if it lives on a circle.
+        robust_covariance: The centre's covariance if the model is wrong, with a small-sample correction.
+        robust_freedom: The degrees of freedom of each component's robust variance.
     """
 
     mean: xr.DataArray
@@ -66,6 +68,22 @@ class Gaussian(_Table):
     covariance: np.ndarray
     form: Literal["oracle", "plug-in"]
     period: float | None = None
+    robust_covariance: np.ndarray = field(default=None, kw_only=True)  # type: ignore[arg-type]
+    robust_freedom: np.ndarray | float = field(default=np.inf, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.robust_covariance is None:
+            object.__setattr__(self, "robust_covariance", self.covariance)
+
+    @property
+    def robust_sd(self) -> xr.DataArray:
+        """The robust standard deviation of each component."""
+        return self.sd.copy(data=np.sqrt(np.diag(self.robust_covariance)).reshape(self.sd.shape))
+
+    @property
+    def robust(self) -> Self:
+        """The robust Gaussian: this one, with the robust covariance in place of the model's."""
+        return replace(self, sd=self.robust_sd, covariance=self.robust_covariance)
 
     @classmethod
     def of(
@@ -76,14 +94,36 @@ class Gaussian(_Table):
         form: Literal["oracle", "plug-in"] = "plug-in",
         labels: Sequence[str] | None = None,
         period: float | None = None,
+        robust_covariance: ArrayLike | None = None,
+        robust_freedom: ArrayLike = np.inf,
     ) -> Self:
-        """Build the record from plain numbers. `labels` name the components of a vector θ, by default 0, 1, ..."""
-        matrix, size = np.atleast_2d(np.asarray(covariance, dtype=float)), np.size(mean)
-        if matrix.shape != (size, size) or (labels is not None and len(labels) != size):
+        """Build the record from plain numbers.
+
+        `labels` name the components of a vector θ, by default 0, 1, ... The robust covariance is by default the
+        same as `covariance`.
+        """
+        size = np.size(mean)
+        matrix = np.atleast_2d(np.asarray(covariance, dtype=float))
+        robust = (
+            matrix if robust_covariance is None else np.atleast_2d(np.asarray(robust_covariance, dtype=float))
+        )
+        if {matrix.shape, robust.shape} != {(size, size)} or (labels is not None and len(labels) != size):
             raise ValueError(
                 f"A mean of {size} components needs a {size} × {size} covariance, and {size} labels if any."
             )
-        return cls(_labelled(mean, labels), _labelled(np.sqrt(np.diag(matrix)), labels), matrix, form, period)
+        return cls(
+            mean=_labelled(mean, labels),
+            sd=_labelled(np.sqrt(np.diag(matrix)), labels),
+            covariance=matrix,
+            form=form,
+            period=period,
+            robust_covariance=robust,
+            robust_freedom=np.zeros(size) + robust_freedom,
+        )
+
+    def to_dataframe(self) -> pd.DataFrame:
+        """The mean, standard deviation, 95% interval and robust standard deviation of each component."""
+        return super().to_dataframe().assign(robust_sd=np.ravel(self.robust_sd))
 
     def quantile(self, q: float) -> xr.DataArray:
         """The q-quantile of each component."""
@@ -103,6 +143,7 @@ class ExactPosterior(_Table):
         covariance: The joint covariance as a square matrix.
         period: θ's period if it lives on a circle.
         weights: The posterior weight of each component of a mixture prior.
+        calibrated: Whether the model was calibrated to θ's robust variance.
     """
 
     grid: xr.DataArray
@@ -112,6 +153,7 @@ class ExactPosterior(_Table):
     covariance: np.ndarray
     period: float | None = None
     weights: xr.DataArray | None = None
+    calibrated: bool = False
 
     @classmethod
     def of(
@@ -123,6 +165,7 @@ class ExactPosterior(_Table):
         covariance: ArrayLike | None = None,
         period: float | None = None,
         weights: xr.DataArray | None = None,
+        calibrated: bool = False,
     ) -> Self:
         """Build the record from a log density known up to a constant, one row per component of θ."""
         points, logs = np.atleast_2d(np.asarray(grid, dtype=float), np.asarray(log_density, dtype=float))
@@ -138,6 +181,7 @@ class ExactPosterior(_Table):
             np.diag(variance) if covariance is None else np.atleast_2d(np.asarray(covariance)),
             period,
             weights,
+            calibrated,
         )
 
     def quantile(self, q: float) -> xr.DataArray:

@@ -86,7 +86,10 @@ class _Reader:
         if self._is_users(type(value).__module__) and hasattr(value, "__dict__"):
             return [type(value), _members(value)]
         if dataclasses.is_dataclass(value):
-            return [type(value), [getattr(value, field.name) for field in dataclasses.fields(value)]]
+            # A truth that breaks no assumption keeps the digest that stored studies hold for it.
+            fields = [(field, getattr(value, field.name)) for field in dataclasses.fields(value)]
+            kept = [own for field, own in fields if field.name != "violations" or own != field.default]
+            return [type(value), kept]
         if type(value).__module__.startswith("pytensor.compile") and hasattr(value, "maker"):
             # Its machine code differs in each process.
             return [output.variable for output in value.maker.outputs]

@@ -7,6 +7,7 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bvmzoo.models._robust.variance import RobustVariance
 from bvmzoo.models.records import Gaussian
 
 type Form = Literal["oracle", "plug-in"]
@@ -21,12 +22,14 @@ class Influence:
         centre: θ̂.
         pulls: As (row, component of θ).
         covariance: The covariance that the model gives θ̂.
+        robust: The covariance that θ̂ has if the model is wrong. By default it is the model's.
     """
 
     form: Form
     centre: np.ndarray | float
     pulls: np.ndarray
     covariance: np.ndarray | float
+    robust: RobustVariance | None = None
 
     @classmethod
     def from_scores(cls, form: Form, *, at: ArrayLike, scores: np.ndarray, covariance: ArrayLike) -> Self:
@@ -36,5 +39,13 @@ class Influence:
         return cls(form=form, centre=np.add(at, pulls.sum(axis=0)), pulls=pulls, covariance=matrix)
 
     def gaussian(self, *, labels: Sequence[str] | None = None, period: float | None = None) -> Gaussian:
-        """The efficient Gaussian."""
-        return Gaussian.of(self.centre, self.covariance, form=self.form, labels=labels, period=period)
+        """The efficient Gaussian, with the robust one beside it."""
+        return Gaussian.of(
+            self.centre,
+            self.covariance,
+            form=self.form,
+            labels=labels,
+            period=period,
+            robust_covariance=self.robust and self.robust.corrected,
+            robust_freedom=self.robust.freedom if self.robust else np.inf,
+        )

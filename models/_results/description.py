@@ -20,21 +20,35 @@ class Description:
         model: Its name.
         terms: For each variable of coefficients, what its term needs in order to be evaluated.
         digests: A fingerprint of each container of the user's data.
+        calibrated: Whether θ's posterior was calibrated to its robust variance.
         details: What else the model's own outputs need, such as the names of its axes.
     """
 
     model: str
     terms: dict[str, dict[str, Any]]
     digests: dict[str, str]
+    calibrated: bool = False
     details: dict[str, Any] = field(default_factory=dict)
 
     def to_json(self) -> str:
-        return json.dumps({"model": self.model, "terms": self.terms, "digests": self.digests, **self.details})
+        own = {
+            "model": self.model,
+            "terms": self.terms,
+            "digests": self.digests,
+            "calibrated": self.calibrated,
+        }
+        return json.dumps(own | self.details)
 
     @classmethod
     def from_json(cls, text: str) -> Self:
         found = json.loads(text)
-        return cls(found.pop("model"), found.pop("terms"), found.pop("digests"), details=found)
+        return cls(
+            model=found.pop("model"),
+            terms=found.pop("terms"),
+            digests=found.pop("digests"),
+            calibrated=found.pop("calibrated", False),
+            details=found,
+        )
 
 
 def migrate(idata: xr.DataTree) -> xr.DataTree:
