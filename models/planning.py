@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 import xarray as xr
@@ -16,6 +16,9 @@ from bvmzoo.models._graph.reduction import digest
 from bvmzoo.models._graph.trees import Stored
 from bvmzoo.models._graph.variables import MixedParameters, Parameters
 from bvmzoo.models._results.description import COORDINATE, FORMAT_VERSION, Description
+from bvmzoo.models._robust.calibration import Calibration, warped
+from bvmzoo.models._robust.clustering import DiscountedFamily
+from bvmzoo.models._robust.scores import ScoredFamily
 from bvmzoo.models._terms import theta_priors
 from bvmzoo.models._terms.function import Function
 from bvmzoo.models._terms.term import Block, Blocked, Normal
@@ -28,6 +31,22 @@ if TYPE_CHECKING:
 type Estimand = Callable[[Approximation], Approximation]
 
 
+class Solution(NamedTuple):
+    """Where a posterior lies under θ's default prior.
+
+    Attributes:
+        each: An approximation for each process of the prior.
+        family: The likelihood, as θ's draws see it.
+        calibrated: Whether θ has its robust variance.
+        widening: The containers that give the functions theirs.
+    """
+
+    each: list[Approximation]
+    family: Family
+    calibrated: bool = False
+    widening: Sequence[Stored] = ()
+
+
 def plan(
     name: str,
     data: xr.Dataset,
@@ -38,7 +57,7 @@ def plan(
     extras: Sequence[Stored] = (),
     estimand: Estimand | None = None,
 ) -> Plan:
-    """The plan of the model that has these terms and this family.
+    """The plan of the model that has these terms and this family, with no calibration.
 
     Args:
         name: The model's name, which its fits record.
@@ -49,7 +68,50 @@ def plan(
         extras: Arrays that the fit keeps for prediction.
         estimand: If θ is a functional, this sets an approximation's `theta` and `theta_sd`, which the ladder reads.
     """
-    each = approximate(data, terms, family, estimand=estimand)
+    return finish(name, data, solve(data, terms, family, estimand=estimand), details=details, extras=extras)
+
+
+def solve(
+    data: xr.Dataset,
+    terms: Sequence[Blocked],
+    family: Family,
+    *,
+    estimand: Estimand | None = None,
+    design_effect: float = 1.0,
+) -> Solution:
+    """Where the posterior lies, at basis sizes that suffice. Clusters that have a design effect count for less."""
+    blocks = [term.block(data, family.predictor) for term in terms]
+    functions = {at: block.function for at, block in enumerate(blocks) if block.function is not None}
+    discounted = DiscountedFamily(family, design_effect)
+    each = []
+    for component in range(len(_mixture_weights(blocks))):
+        chosen = {at: (function, _process(function, component)) for at, function in functions.items()}
+        if design_effect == 1:
+            each.append(_climb(blocks, chosen, family, estimand))
+        else:
+            each.append(discounted.with_scales_held(_climb(blocks, chosen, discounted, estimand)))
+    return Solution(each, family)
+
+
+def calibrate(solution: Solution, calibration: Calibration, *, with_functions: bool = True) -> Solution:
+    """Give θ, and unless only θ is wanted the functions too, their robust variances."""
+    family = cast(ScoredFamily, solution.family)
+    warp = calibration.warp(likeliest(solution.each))
+    widening = calibration.containers(solution.each, family, warp) if with_functions else ()
+    return Solution(*warped(solution.each, family, warp), calibrated=True, widening=widening)
+
+
+def finish(
+    name: str,
+    data: xr.Dataset,
+    solution: Solution,
+    *,
+    details: "DataclassInstance | None" = None,
+    extras: Sequence[Stored] = (),
+) -> Plan:
+    """The plan of a solution, under the user's prior on θ if there is one. See `plan` for the arguments."""
+    family = solution.family
+    each = [_under_theta_prior(found, family) for found in solution.each]
     return assemble(
         name,
         data,
@@ -58,21 +120,9 @@ def plan(
         noise_prior=family.noise and family.noise.prior,
         theta_prior=each[0].blocks[0].theta_prior,
         details=details,
-        extras=extras,
+        extras=[*extras, *solution.widening],
+        calibrated=solution.calibrated,
     )
-
-
-def approximate(
-    data: xr.Dataset, terms: Sequence[Blocked], family: Family, *, estimand: Estimand | None = None
-) -> list[Approximation]:
-    """Where the posterior lies, at basis sizes that suffice. A mixture gives one for each of its processes."""
-    blocks = [term.block(data, family.predictor) for term in terms]
-    functions = {at: block.function for at, block in enumerate(blocks) if block.function is not None}
-    each = []
-    for component in range(len(_mixture_weights(blocks))):
-        chosen = {at: (function, _process(function, component)) for at, function in functions.items()}
-        each.append(_under_theta_prior(_climb(blocks, chosen, family, estimand), family))
-    return each
 
 
 def _process(function: Function, component: int) -> Process:
@@ -162,6 +212,8 @@ def assemble(
     `curves` label the noises if there are several. See `plan` for the rest.
     """
     version = Stored("format_version", np.array([float(FORMAT_VERSION)]), (COORDINATE,))
+    if "cluster_index" in data:
+        extras = [*extras, Stored("cluster_index", data["cluster_index"].values, ("row",))]
     arrays = Arrays(_parameters(each, noise_prior), observation, extras=(*extras, version))
     user_data = [leaf for leaf in trees.leaves(observation) if isinstance(leaf, Stored) and leaf.dims]
     coords: dict[str, Sequence[Hashable] | np.ndarray | int] = {}
@@ -169,6 +221,8 @@ def assemble(
         coords |= dict(zip(stored.dims, stored.values.shape, strict=True))
     if "row" in data.coords and not np.array_equal(data["row"].values, np.arange(data.sizes["row"])):
         coords["row"] = data["row"].values
+    if "cluster_index" in data:
+        coords["cluster"] = data["cluster"].values
     if len(each[0].noise) > 1:
         coords["curve"] = curves
     for block in joined_blocks(each):

@@ -118,7 +118,7 @@ class Gaussian(_Table):
             form=form,
             period=period,
             robust_covariance=robust,
-            robust_freedom=np.zeros(size) + robust_freedom,
+            robust_freedom=np.full(size, robust_freedom, dtype=float),
         )
 
     def to_dataframe(self) -> pd.DataFrame:

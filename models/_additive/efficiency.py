@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
+from scipy import sparse
+from scipy.linalg import pinvh
 
 from bvmzoo.models._approx import laplace
 from bvmzoo.models._approx.approximation import Approximation
@@ -20,6 +22,8 @@ from bvmzoo.models._families.predictor import Predictor, RowMatrices
 from bvmzoo.models._families.rows import RowFamily
 from bvmzoo.models._graph import trees
 from bvmzoo.models._inputs import alerts
+from bvmzoo.models._robust.sandwich import sandwich
+from bvmzoo.models._robust.units import Units
 from bvmzoo.models._terms.designs import Indicators
 from bvmzoo.models._terms.smooth import Smooth
 from bvmzoo.models._terms.term import Block, Blocked, Normal
@@ -30,6 +34,8 @@ _FLAT = 1e4
 _MOST_CORRECTION = 0.3
 # Nor may the rows' information bend by more than this share within one standard error of a group's effect.
 _MOST_BEND = 0.1
+# A smaller share of the clusters' freedom need not be known exactly.
+_LEAST_ABSORBED = 0.005
 
 
 def influence(
@@ -47,15 +53,52 @@ def influence(
     covariance = theta.rotation[0] / theta.precision[0] @ theta.rotation[0].T
     variance = np.exp(2 * found.noise[0].loc) if found.noise else 1.0
     along = _least_favourable(found, rows, weights)
-    pulls = (scores[:, None] / variance * along.predictor + along.law_scores) @ covariance
+    own_pulls = scores[:, None] / variance * along.predictor @ covariance
+    pulls = own_pulls + along.law_scores @ covariance
+    used = sum(map(_freedom, found.blocks[1:], found.conditionals[1:]))
     if found.noise:
-        spare = len(scores) - sum(map(_freedom, found.blocks, found.conditionals))
-        covariance *= scores @ scores / max(spare, 1) / variance
-
+        spare = len(scores) - used - _freedom(found.blocks[0], theta)
+        unbiased = scores**2 @ (1 / weights) / weights.mean() / max(spare, 1)
+        covariance *= unbiased / variance
+        variance = unbiased
     correction = _integral_less_mode(family, eta, along, covariance)
     if np.isnan(correction).any():
         covariance = np.full_like(covariance, np.nan)
-    return Influence(form=form, centre=found.theta + correction, pulls=pulls, covariance=covariance)
+
+    units = Units.of(data)
+    roots = np.sqrt(weights / variance)[:, None] * along.predictor
+    effects = roots @ covariance
+    has_groups = any(isinstance(block.design, Indicators) for block in blocks)
+    robust = sandwich(
+        pulls=own_pulls,
+        roots=roots,
+        covariance=covariance,
+        units=units,
+        absorbed=_absorbed(effects, rows, weights, units, used=used),
+        from_groups=covariance - effects.T @ effects if has_groups else 0.0,
+    )
+    return Influence(
+        form=form, centre=found.theta + correction, pulls=pulls, covariance=covariance, robust=robust
+    )
+
+
+def _absorbed(
+    effects: np.ndarray, rows: RowMatrices, weights: np.ndarray, units: Units, *, used: float
+) -> np.ndarray | float:
+    """The share of each component's squared pulls that is lost because the other terms follow the noise.
+
+    It is far above their share of the rows if the smooth's variable is constant within clusters.
+    """
+    if units.clusters is None or used < _LEAST_ABSORBED * units.count:
+        return used / units.count
+    others = sparse.hstack([sparse.csr_array(matrix) for matrix in rows.matrices[1:]], format="csr")
+    others = sparse.diags_array(np.sqrt(weights)) @ others
+    inverse = pinvh((others.T @ others).toarray(), rtol=1e-11)
+    lost = []
+    for effect in effects.T:
+        totals = units.membership @ sparse.diags_array(effect) @ others
+        lost.append((totals.T @ totals).multiply(inverse).sum() / (effect @ effect))
+    return np.array(lost)
 
 
 def _integral_less_mode(

@@ -21,6 +21,9 @@ from bvmzoo.models._families.rows import RowFamily
 from bvmzoo.models._graph.plan import Plan
 from bvmzoo.models._inputs import frames, labels, wild
 from bvmzoo.models._results.fit import Fit
+from bvmzoo.models._robust.calibration import Calibration
+from bvmzoo.models._robust.rule import calibrates
+from bvmzoo.models._robust.units import Units
 from bvmzoo.models._terms.designs import Columns
 from bvmzoo.models._terms.levels import GroupEffect, Level
 from bvmzoo.models._terms.linear import Linear
@@ -141,12 +144,32 @@ class AdditiveModel:
 
     @checks.checks_keywords
     def model(
-        self, data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None
+        self,
+        data: xr.Dataset,
+        prior: Prior | None = None,
+        theta_prior: Tensor | None = None,
+        *,
+        robust: bool | None = None,
     ) -> pm.Model:
-        """A plain PyMC model. `prior` replaces that of every smooth, and `theta_prior` that of the linear term."""
-        return self.plan(data, prior, theta_prior).build()
+        """A plain PyMC model.
 
-    def plan(self, data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> Plan:
+        Args:
+            data: From `data` or `simulate`.
+            prior: Replaces that of every smooth.
+            theta_prior: Replaces that of the linear term.
+            robust: Whether to calibrate the posterior to the robust variance, which allows for unequal variances
+                and overdispersion. By default it is, unless a smooth has a fixed scale.
+        """
+        return self.plan(data, prior, theta_prior, robust=robust).build()
+
+    def plan(
+        self,
+        data: xr.Dataset,
+        prior: Prior | None = None,
+        theta_prior: Tensor | None = None,
+        *,
+        robust: bool | None = None,
+    ) -> Plan:
         """The arrays of `model`."""
         family = self._family(data)
         if theta_prior is not None:
@@ -157,7 +180,13 @@ class AdditiveModel:
                 terms[at] = replace(term, prior=prior)
             if isinstance(term, Linear) and theta_prior is not None:
                 terms[at] = replace(term, prior=theta_prior)
-        return planning.plan(self.name, data, terms, family)
+        solution = planning.solve(data, terms, family)
+        functions = [block.function for block in solution.each[0].blocks if block.function]
+        if all(calibrates(robust, processes) for processes in [None, *(own.processes for own in functions)]):
+            has_theta = any(isinstance(term, Linear) for term in terms)
+            influence = self.influence(data) if has_theta else Influence.of_nothing(len(family.y))
+            solution = planning.calibrate(solution, Calibration(influence, Units.of(data)))
+        return planning.finish(self.name, data, solution)
 
     def _linear(self, purpose: str) -> Linear:
         for term in self.terms:

@@ -53,7 +53,7 @@ def integrate(
     blocks: Sequence[Block],
     *,
     noise: Noise | None,
-    n_rows: int,
+    n_rows: float,
     theta: Functional,
     start: Laws | None = None,
 ) -> NormalMixture:

@@ -38,6 +38,11 @@ class Influence:
         pulls = scores.reshape(len(scores), len(matrix)) @ matrix
         return cls(form=form, centre=np.add(at, pulls.sum(axis=0)), pulls=pulls, covariance=matrix)
 
+    @classmethod
+    def of_nothing(cls, n_rows: int) -> Self:
+        """The record of a model that has no θ."""
+        return cls(form="plug-in", centre=np.zeros(0), pulls=np.zeros((n_rows, 0)), covariance=np.eye(0))
+
     def gaussian(self, *, labels: Sequence[str] | None = None, period: float | None = None) -> Gaussian:
         """The efficient Gaussian, with the robust one beside it."""
         return Gaussian.of(

@@ -31,11 +31,11 @@ class Noise(NamedTuple):
     """
 
     prior: Normal
-    n_rows: int
+    n_rows: float
     least: float
 
     @classmethod
-    def below(cls, spread: float, *, n_rows: int) -> "Noise":
+    def below(cls, spread: float, *, n_rows: float) -> "Noise":
         """A wide prior for the noise of responses that have this standard deviation."""
         return cls(Normal(np.log(spread / 3), 2.5), n_rows, least=spread * 10**-5.5)
 

@@ -1,12 +1,23 @@
 """What every family gives the rest of a model."""
 
 from collections.abc import Sequence
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+from scipy import sparse
 
 from bvmzoo.models._approx.approximation import Approximation
 from bvmzoo.models._approx.laplace import Likelihood, Noise
 from bvmzoo.models._graph.plan import Observation
 from bvmzoo.models._terms.term import Block, Normal
+
+
+class RowScores(NamedTuple):
+    """Each row's score along some axes is its row of `matrix` × `table`. `strata` number the rows' strata."""
+
+    matrix: sparse.csr_array
+    table: np.ndarray
+    strata: np.ndarray
 
 
 @runtime_checkable

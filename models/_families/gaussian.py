@@ -19,7 +19,7 @@ from bvmzoo.models._graph.kernel import fused
 from bvmzoo.models._graph.machine_code import jit
 from bvmzoo.models._graph.observed import NormalLaw, observe
 from bvmzoo.models._graph.plan import Observation
-from bvmzoo.models._graph.reduction import derive, reduced
+from bvmzoo.models._graph.reduction import derive, reduced, same_length
 from bvmzoo.models._graph.trees import Stored
 from bvmzoo.models._graph.variables import Variables
 from bvmzoo.models._graph.vector import add_multiple, dot
@@ -33,8 +33,9 @@ type Origins = tuple[Array | None, ...]
 
 @dataclass(frozen=True, eq=False)
 class GaussianFamily(RowFamily):
-    """y ~ N(η, noise²), with the variable `noise`."""
+    """y ~ N(η, noise²), with the variable `noise`. Each row's log density counts `weights` times, if given."""
 
+    weights: np.ndarray | None = field(default=None, kw_only=True)
     # The designs are kept with their sums, so that no other designs can take over their ids.
     _known: dict[tuple[int, ...], tuple[Predictor, RowSums]] = field(
         default_factory=dict, init=False, repr=False
@@ -55,37 +56,55 @@ class GaussianFamily(RowFamily):
 
     @property
     def noise(self) -> Noise:
-        return Noise.below(self.predictor.sd, n_rows=len(self.y))
+        return Noise.below(self.predictor.sd, n_rows=_row_count(self.y, self.weights))
 
     def derivatives(self, eta: np.ndarray) -> RowDerivatives:
-        return RowDerivatives(-0.5 * (self.y - eta) ** 2, self.y - eta, np.ones_like(eta))
+        weights = np.ones_like(eta) if self.weights is None else self.weights
+        scores = weights * (self.y - eta)
+        return RowDerivatives(-0.5 * scores * (self.y - eta), scores, weights)
 
     def likelihood(self, blocks: Sequence[Block]) -> Likelihood:
         predictor = Predictor.of(blocks, self.offset)
         key = tuple(map(id, predictor.designs))
         if key not in self._known:
             arguments = trees.plain((predictor.designs, predictor.offset, _origins(blocks)))
-            self._known[key] = predictor, reduced(_row_sums, self.y, *arguments)
+            self._known[key] = predictor, reduced(_row_sums, self.y, self.weights, *arguments)
         quadratic = self._known[key][1].quadratic(predictor.bases, ends_in_groups=predictor.ends_in_groups)
         return _Exact(quadratic, blocks)
 
     def observation(self, blocks: Sequence[Block], best: Approximation) -> Observation:
         return _Responses(
-            Stored("y_data", self.y, ("row",)), Predictor.of(blocks, self.offset), _origins(blocks)
+            y=Stored("y_data", self.y, ("row",)),
+            weights=None if self.weights is None else Stored("weight", self.weights, ("row",)),
+            predictor=Predictor.of(blocks, self.offset),
+            origins=_origins(blocks),
         )
+
+
+def _row_count(y: np.ndarray, weights: np.ndarray | None) -> float:
+    return float(len(y) if weights is None else weights.sum())
 
 
 def _origins(blocks: Sequence[Block]) -> Origins:
     return tuple(None if block.loc is None else block.prior_mean for block in blocks)
 
 
-def _row_sums(y: np.ndarray, designs: Sequence[Design], offset: Offset | None, origins: Origins) -> RowSums:
+def _row_sums(
+    y: np.ndarray,
+    weights: np.ndarray | None,
+    designs: Sequence[Design],
+    offset: Offset | None,
+    origins: Origins,
+) -> RowSums:
     rows = RowMatrices.of(designs, offset, len(y))
     residuals = y - rows.offset
     for matrix, origin in zip(rows.matrices, origins, strict=True):
         residuals -= 0 if origin is None else matrix @ np.ravel(origin)
+    if weights is not None:
+        same_length(y, weights)
+    scores = residuals if weights is None else weights * residuals
     # The last factor keeps a perfect fit's residual above the rounding error.
-    return rows.sums(-0.5 * residuals @ residuals * (1 + 1e-13), residuals)
+    return rows.sums(-0.5 * scores @ residuals * (1 + 1e-13), scores, weights)
 
 
 class _Exact(NamedTuple):
@@ -101,14 +120,16 @@ class _Exact(NamedTuple):
         return self.expand(coefs).value
 
 
-def _reduce(y: np.ndarray, predictor: Predictor, origins: Origins) -> tuple[float, Quadratic]:
+def _reduce(
+    y: np.ndarray, weights: np.ndarray | None, predictor: Predictor, origins: Origins
+) -> tuple[float, Quadratic]:
     """The number of rows, and the quadratic. A mixture's components stand side by side in it."""
-    sums = reduced(_row_sums, y, predictor.designs, predictor.offset, origins)
+    sums = reduced(_row_sums, y, weights, predictor.designs, predictor.offset, origins)
     bases = [
         np.hstack(list(basis)) if basis is not None and basis.ndim == 3 else basis
         for basis in predictor.bases
     ]
-    return float(len(y)), sums.quadratic(bases, ends_in_groups=predictor.ends_in_groups)
+    return _row_count(y, weights), sums.quadratic(bases, ends_in_groups=predictor.ends_in_groups)
 
 
 @jit
@@ -147,6 +168,7 @@ class _Mean(NamedTuple):
     origins: Origins
     coefs: tuple[Tensor, ...]
     component: Tensor | None
+    weights: Tensor | None
 
     def at_rows(self) -> Tensor:
         return self.predictor.at_rows(self.coefs, self.component)
@@ -159,16 +181,35 @@ class _Mean(NamedTuple):
                 step = pt.eq(pt.arange(basis.shape[0]), self.component)[:, None] * step
             steps.append(step.ravel())
         effects = steps.pop() if self.predictor.ends_in_groups else np.zeros(0)
-        data = derive(_reduce, value, self.predictor, self.origins)
+        data = derive(_reduce, value, self.weights, self.predictor, self.origins)
         return fused(gaussian_log_likelihood, [pt.concatenate(steps), effects, noise], data)
+
+
+class WeightedNormalLaw(NamedTuple):
+    """A normal law under which each row's log density counts as many times as its weight."""
+
+    plain: NormalLaw
+    weights: Tensor
+
+    def draw(self, rng: Tensor) -> tuple[Tensor, Tensor]:
+        return self.plain.draw(rng)
+
+    def rows(self, value: Tensor) -> Tensor:
+        return self.weights * self.plain.rows(value)
+
+    def total(self, value: Tensor) -> Tensor | None:
+        # The mean's reduced data hold the weights.
+        return self.plain.total(value)
 
 
 class _Responses(NamedTuple):
     y: Array
+    weights: Array | None
     predictor: Predictor
     origins: Origins
 
     def add(self, variables: Variables) -> None:
         coefs = tuple(variables.coefs[name] for name in self.predictor.names)
-        mean = _Mean(self.predictor, self.origins, coefs, variables.component)
-        observe("y", self.y, NormalLaw(mean, variables.noise), dim="row")
+        mean = _Mean(self.predictor, self.origins, coefs, variables.component, self.weights)
+        law = NormalLaw(mean, variables.noise)
+        observe("y", self.y, law if self.weights is None else WeightedNormalLaw(law, self.weights), dim="row")

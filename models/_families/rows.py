@@ -10,12 +10,14 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.pytensorf import rewrite_pregrad
+from scipy import sparse
 from scipy.special import expit
 
 from bvmzoo.models import checks
 from bvmzoo.models._approx.approximation import Approximation
 from bvmzoo.models._approx.laplace import Likelihood, Noise
 from bvmzoo.models._approx.quadratic import Quadratic
+from bvmzoo.models._families.family import RowScores
 from bvmzoo.models._families.predictor import Offset, Predictor, RowMatrices
 from bvmzoo.models._graph import precision, trees
 from bvmzoo.models._graph.plan import Observation
@@ -97,6 +99,29 @@ class RowFamily:
         return _RowLikelihood(
             self, predictor, RowMatrices.of(predictor.designs, predictor.offset, len(self.y))
         )
+
+    @property
+    def has_strata(self) -> bool:
+        return False
+
+    def row_scores(self, found: Approximation, directions: Sequence[np.ndarray]) -> RowScores:
+        """Each row's score at the mode, along directions that are given for each block as (group, coef, axis)."""
+        predictor = trees.plain(Predictor.of(found.blocks, self.offset))
+        rows = RowMatrices.of(predictor.designs, predictor.offset, len(self.y))
+        scores = self.derivatives(rows.eta(predictor.bases, found.coefs)).scores
+        if found.noise:
+            scores = scores * np.exp(-2 * found.noise[0].loc)
+        matrices, tables = [], []
+        for block, matrix, direction in zip(found.blocks, rows.matrices, directions, strict=True):
+            if block.is_theta:
+                continue
+            n_axes = direction.shape[2]
+            if block.basis is not None:
+                direction = block.basis @ direction.reshape(-1, block.shape[-1], n_axes)
+            matrices.append(sparse.csr_array(matrix))
+            tables.append(direction.reshape(matrix.shape[1], n_axes))
+        matrix = sparse.diags_array(scores) @ sparse.hstack(matrices, format="csr")
+        return RowScores(matrix, np.vstack(tables), strata=np.zeros(len(scores), dtype=np.int64))
 
     def observation(self, blocks: Sequence[Block], best: Approximation) -> Observation:
         y = Stored("y_data", self.y.astype(np.int64 if self._is_discrete else float), ("row",))

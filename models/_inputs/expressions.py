@@ -61,10 +61,8 @@ _SPELLINGS = {
     ("pmin", "min"): "Write minimum(a, b).",
     ("pmax", "max"): "Write maximum(a, b).",
     ("c",): "Write a list in square brackets, such as [1, 2].",
-    ("cluster", "frailty"): (
-        "Rows are taken as independent, and there is no spelling for clusters. Remove the term, and pass "
-        "strata= if each of a few large groups should have its own baseline."
-    ),
+    ("cluster",): "Pass cluster= instead.",
+    ("frailty",): "There are no frailties. Pass cluster= for intervals that allow for the groups.",
 }
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from bvmzoo.models._results.description import COORDINATE, Description, migrate
+from bvmzoo.models._results.widening import ORIGIN, BlockWidening, Widening
 from bvmzoo.models._terms.function import interval_design
 from bvmzoo.models._terms.index import Index
 from bvmzoo.priors import Process, from_dict
@@ -106,7 +107,39 @@ class Fit:
         return groups[0][dim].values if groups else np.zeros(0)
 
     def draws(self, name: str) -> np.ndarray:
-        """A variable's draws, with the chains joined along the first axis. One that `pm.do` fixed is repeated."""
+        """A variable's draws, with the chains joined along the first axis. One that `pm.do` fixed is repeated.
+
+        In a calibrated fit, the functions' coefficients and levels come with their robust spread.
+        """
+        if self.has(BlockWidening.containers(name)[1]):
+            return self._widened[name]
+        return self._sampled(name)
+
+    @cached_property
+    def _widened(self) -> dict[str, np.ndarray]:
+        names = [
+            name for name in self.description.terms if any(map(self.has, BlockWidening.containers(name)))
+        ]
+        sampled = {name: self._sampled(name) for name in names}
+        widened = {name: values.copy() for name, values in sampled.items()}
+        origins = self.constant(ORIGIN)
+        component = self._sampled("component") if len(origins) > 1 else np.zeros(self.n_draws)
+        for at in np.unique(component).astype(int):
+            blocks = {
+                name: BlockWidening(
+                    *(
+                        self.constant(key)[at] if self.has(key) else None
+                        for key in BlockWidening.containers(name)
+                    )
+                )
+                for name in names
+            }
+            own = {name: values[component == at] for name, values in sampled.items()}
+            for name, values in Widening(blocks, origins[at]).applied(own).items():
+                widened[name][component == at] = values
+        return widened
+
+    def _sampled(self, name: str) -> np.ndarray:
         if name in self._posterior.data_vars:
             values = self._posterior[name].transpose("chain", "draw", ...).values
             return values.reshape(self.n_draws, *values.shape[2:])

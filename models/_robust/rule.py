@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from bvmzoo.models._inputs import alerts
+from bvmzoo.models._robust.units import Units
 from bvmzoo.models._terms.function import Processes
 
 
@@ -18,3 +20,16 @@ def calibrates(robust: bool | None, processes: Processes | None, *, by_default: 
     if not isinstance(robust, bool | np.bool_):
         raise ValueError(f"robust must be True, False or None, not {robust!r}.")
     return bool(robust)
+
+
+def calibrates_sample(
+    robust: bool | None, processes: Processes, units: Units, *, by_default: bool = True
+) -> bool:
+    """`calibrates`, with a warning if a fixed scale leaves the user's clusters or sampling weights unheeded."""
+    is_calibrated = calibrates(robust, processes, by_default=by_default)
+    if robust is None and not is_calibrated and not units.is_simple:
+        alerts.warn(
+            "A prior with a fixed scale gives the paper's model, whose intervals do not allow for clusters or "
+            "sampling weights. Pass robust=True to allow for them, or robust=False to keep the paper's model."
+        )
+    return is_calibrated

@@ -23,9 +23,17 @@ def at(points: np.ndarray, breaks: np.ndarray) -> Gather:
     return Gather(matrix.indices.reshape(shape), matrix.data.reshape(shape), np.array(matrix.shape[1]))
 
 
-def least_squares(columns: np.ndarray, x: np.ndarray, *, n_covariates: int, points: np.ndarray) -> np.ndarray:
+def least_squares(
+    columns: np.ndarray,
+    x: np.ndarray,
+    *,
+    n_covariates: int,
+    points: np.ndarray,
+    weights: np.ndarray | None = None,
+) -> np.ndarray:
     """Each column's regression on the splines in x, evaluated at some points."""
     chosen = breaks(x, n=len(x), n_covariates=n_covariates)
     splines = at(x, chosen).matrix(len(x))
-    solved = np.linalg.lstsq((splines.T @ splines).toarray(), splines.T @ columns, rcond=1e-12)[0]
+    weighted = splines if weights is None else splines * weights[:, None]
+    solved = np.linalg.lstsq((weighted.T @ splines).toarray(), weighted.T @ columns, rcond=1e-12)[0]
     return (splines if points is x else at(points, chosen).matrix(len(points))) @ solved

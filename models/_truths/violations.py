@@ -47,18 +47,18 @@ class Violations:
         """The cluster of each of n rows."""
         return np.arange(n) // int(self.cluster_size)
 
-    def clustered_normals(self, n: int, rng: np.random.Generator) -> np.ndarray:
-        """Standard normals, of which those in a cluster are correlated."""
-        own = rng.standard_normal(n)
+    def clustered_normals(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+        """Standard normals with a first axis of rows. Those in a cluster are correlated."""
+        own = rng.standard_normal(shape)
         if self.cluster_size == 1:
             return own
-        clusters = self.clusters(n)
-        shared = rng.standard_normal(clusters[-1] + 1)[clusters]
+        clusters = self.clusters(len(own))
+        shared = rng.standard_normal((clusters[-1] + 1, *shape[1:]))[clusters]
         return np.sqrt(SHARED_IN_CLUSTER) * shared + np.sqrt(1 - SHARED_IN_CLUSTER) * own
 
     def noise(self, driver: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Noise in units of the quoted sd, for rows in order. `driver` is what unequal variances depend on."""
-        noise = self.clustered_normals(len(driver), rng)
+        noise = self.clustered_normals(driver.shape, rng)
         if self.heavy_tails is not None:
             noise *= np.sqrt((self.heavy_tails - 2) / rng.chisquare(self.heavy_tails, len(noise)))
         if self.serial_noise:

@@ -61,11 +61,15 @@ class GuardedLinear:
         if not is_on:
             return cls(linear, interpolation, gamma=np.zeros((len(plain.knots), p)), pilot=np.zeros(p))
         columns = np.column_stack([data["covariates"].values, data["y"].values])
-        columns -= columns.mean(axis=0)
-        smoothed = splines.least_squares(columns, plain.x, n_covariates=p, points=plain.knots)
+        weights = linear.weights
+        columns -= np.average(columns, axis=0, weights=weights)
+        smoothed = splines.least_squares(
+            columns, plain.x, n_covariates=p, points=plain.knots, weights=weights
+        )
         left = columns - plain.matrix(n) @ smoothed
         ridge = columns[:, :-1].T @ columns[:, :-1] / (100 * n)
-        pilot = np.linalg.solve(left[:, :-1].T @ left[:, :-1] + ridge, left[:, -1] @ left[:, :-1])
+        weighted = left[:, :-1] if weights is None else left[:, :-1] * (weights / weights.mean())[:, None]
+        pilot = np.linalg.solve(weighted.T @ left[:, :-1] + ridge, left[:, -1] @ weighted)
         return cls(linear, interpolation, gamma=smoothed[:, :-1], pilot=pilot)
 
     @property

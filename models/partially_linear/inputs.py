@@ -10,6 +10,8 @@ import xarray as xr
 from bvmzoo.models import checks
 from bvmzoo.models._additive.identification import refuse_functions_of_smooth
 from bvmzoo.models._inputs import frames, wild
+from bvmzoo.models._inputs.sampling import SamplingColumns
+from bvmzoo.models._robust.units import Units
 from bvmzoo.models.aliases import Frame
 
 
@@ -23,6 +25,11 @@ class RegressionRows(NamedTuple):
     @classmethod
     def of(cls, data: xr.Dataset) -> Self:
         return cls(**checks.variables(data, cls._fields, "partially_linear"))
+
+
+def effective_weights(data: xr.Dataset) -> np.ndarray | None:
+    """The sampling weights, if there are any, scaled to add up to the effective sample size."""
+    return Units.of(data).effective_weights if "weight" in data else None
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,8 @@ def data(
     *,
     smooth: Hashable,
     formula: str | None = None,
+    cluster: Hashable | None = None,
+    sampling_weights: Hashable | None = None,
     missing: checks.Missing = "raise",
 ) -> xr.Dataset:
     """Check regression data once, and encode the covariates.
@@ -50,6 +59,10 @@ def data(
         covariates: The columns that enter linearly. Text and categorical ones are compared with their first level.
         smooth: The numeric column that enters through f.
         formula: In place of `covariates`, a right-hand side such as "dose + C(site)".
+        cluster: The column that names each row's cluster, such as a person or a school. Rows of one cluster may
+            be correlated in any way.
+        sampling_weights: The column of survey or inverse probability weights. Only their ratios matter. Rows of
+            weight 0 are left out.
         missing: "raise" refuses a missing or infinite cell in a used column. "drop" leaves its row out.
 
     Returns:
@@ -63,9 +76,10 @@ def data(
         raise ValueError(f"Column {y!r} is the outcome, so it cannot be a covariate too.")
     plain = {str(name): checks.numbers(frames.column(frame, name), str(name)) for name in (y, smooth)}
     parsed = encoding.parse(frame)
-    keep = checks.complete_rows(
-        {name: frames.gaps(x) for name, x in (plain | parsed).items()}, frame.index, missing
-    )
+    sampling = SamplingColumns.read(frame, cluster=cluster, sampling_weights=sampling_weights)
+    used = plain | parsed | sampling.used
+    keep = checks.complete_rows({name: frames.gaps(x) for name, x in used.items()}, frame.index, missing)
+    keep &= sampling.has_weight
     _, matrix, labels = encoding.fit(parsed, frame.index, keep)
     response, x = (values[keep] for values in plain.values())
     if len(response) < len(labels) + 5:
@@ -76,7 +90,8 @@ def data(
     refuse_functions_of_smooth(matrix, labels, x, str(smooth))
     wild.warn_of_codes(response, str(y))
     wild.warn_of_codes(x, str(smooth))
-    return assemble(response, matrix, x, labels, np.flatnonzero(keep), (str(smooth), str(y)))
+    result = assemble(response, matrix, x, labels, np.flatnonzero(keep), (str(smooth), str(y)))
+    return sampling.added_to(result, keep)
 
 
 def assemble(

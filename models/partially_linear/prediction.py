@@ -40,9 +40,9 @@ def predict(
         ci_prob: The probability of both bands.
     """
     fit = Fit(idata, "partially_linear")
-    values = dict(
-        zip(map(str, fit.labels("covariate")), fit.constant("covariates").mean(axis=0), strict=True)
-    )
+    weights = fit.constant("weight") if fit.has("weight") else None
+    averages = np.average(fit.constant("covariates"), axis=0, weights=weights)
+    values = dict(zip(map(str, fit.labels("covariate")), averages, strict=True))
     for name in (at or {}).keys() - values.keys():
         raise ValueError(f"There is no covariate {name!r}. {checks.nearest(name, values)}")
     z = np.concatenate([checks.points(value, name) for name, value in {**values, **(at or {})}.items()])

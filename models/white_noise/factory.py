@@ -69,7 +69,7 @@ class Specification(NamedTuple):
         """The blocks under each process. A fixed prior with known noise keeps every coefficient."""
         processes = self.function.processes
         if processes.learns_scale or not self.family.known_noise:
-            each = planning.approximate(self.data, self.terms, self.family, estimand=self.family.with_theta)
+            each = planning.solve(self.data, self.terms, self.family, estimand=self.family.with_theta).each
             return [list(found.blocks) for found in each]
         count = len(self.family.spectrum.x)
         unsized = self.function.unsized(self.family.predictor)
