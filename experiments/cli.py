@@ -13,10 +13,10 @@ from inspect import signature
 from operator import attrgetter
 from pathlib import Path
 from traceback import extract_tb
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from bvmzoo import experiments
-from bvmzoo.models.contract import Indexed, by_name, names
+from bvmzoo.models.contract import Indexed, Model, by_name, names
 
 _STUDIES = {
     "coverage": "coverage and length of credible intervals, bias and efficiency",
@@ -88,13 +88,23 @@ def _family(model: object, keywords: dict[str, object]) -> Callable[[float], obj
     return partial(family, **keywords)
 
 
-def _study(study: str, model: str, prior_option: Sequence[tuple[str, object]] = (), **options: Any) -> int:
+def _study(
+    study: str,
+    model: str,
+    prior_option: Sequence[tuple[str, object]] = (),
+    truth_option: Sequence[tuple[str, object]] = (),
+    **options: Any,
+) -> int:
     subject = _load(model)
     if prior_option:
         options["prior"] = _family(subject, dict(prior_option))
     for name in ("alpha", "beta", "theta"):
         if len(options.get(name, ())) == 1:
             (options[name],) = options[name]
+    if truth_option:
+        keywords = dict(truth_option) | ({"theta": options.pop("theta")} if "theta" in options else {})
+        truths = partial(cast(Model, subject).truth, **keywords)
+        options["truth"] = truths if "beta" in options else truths()
     result = getattr(experiments, study)(subject, **options)
     print(result)
     print(f"\nSaved summary.csv, results.nc and {study}.png in {options['out']}")
@@ -143,6 +153,18 @@ def _parser() -> _Parser:
     add("--theta", nargs="+", type=float, help="the true theta, one number for each component")
     add(
         "--prior-option", action="append", type=_keyword, metavar="NAME=VALUE", help="keyword for paper_prior"
+    )
+    add(
+        "--truth-option",
+        action="append",
+        type=_keyword,
+        metavar="NAME=VALUE",
+        help="keyword for the model's truth",
+    )
+    add(
+        "--robust",
+        action=argparse.BooleanOptionalAction,
+        help="calibrate the posterior (default: the model's rule)",
     )
     add("--untied", action="append_const", dest="prior_option", const=("tied", False), help="tied=false")
     add("--method", choices=["auto", "exact", "nuts"], help="default: exact if the model has it")

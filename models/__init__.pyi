@@ -9,8 +9,10 @@ from ._families.rows import RowFamily as RowFamily
 from ._graph.plan import Plan as Plan
 from ._graph.trees import Stored as Stored
 from ._graph.variables import Variables as Variables
+from ._results.description import is_calibrated as is_calibrated
 from ._results.description import migrate as migrate
 from ._results.fit import Fit as Fit
+from ._robust.variance import student_factor as student_factor
 from ._terms.designs import Columns as Columns
 from ._terms.levels import GroupEffect as GroupEffect
 from ._terms.levels import Level as Level

@@ -1,5 +1,6 @@
 """What a sampler may know about a PyMC model that was built from a `Plan`."""
 
+import numpy as np
 import pymc as pm
 from pymc.logprob.basic import conditional_logp
 from pytensor.scalar import Cast
@@ -11,7 +12,14 @@ from bvmzoo.models._graph.reduction import current, digest
 from bvmzoo.models._graph.whitened import Whitened
 from bvmzoo.models._results.description import COORDINATE, Description
 
-__all__ = ["changed_data", "double_precision", "is_whitened", "row_log_likelihoods", "whitened_shapes"]
+__all__ = [
+    "changed_data",
+    "clusters",
+    "double_precision",
+    "is_whitened",
+    "row_log_likelihoods",
+    "whitened_shapes",
+]
 
 
 def _digests(model: pm.Model) -> dict[str, str]:
@@ -46,6 +54,13 @@ def row_log_likelihoods(
     observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
     densities = conditional_logp(values | observed)
     return [rows_alone(densities[value]) for value in observed.values()]
+
+
+def clusters(model: pm.Model) -> np.ndarray | None:
+    """The position of each row's cluster along the dim `cluster`, if a factory's data have clusters."""
+    return (
+        current(model["cluster_index"]) if _digests(model) and "cluster_index" in model.named_vars else None
+    )
 
 
 def _uncast(value: TensorVariable) -> TensorVariable:

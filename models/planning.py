@@ -46,29 +46,16 @@ class Solution(NamedTuple):
     calibrated: bool = False
     widening: Sequence[Stored] = ()
 
+    def warn_of_small_bases(self) -> None:
+        """Warn of each function whose ladder ended at its top."""
+        for block in (block for found in self.each for block in found.blocks):
+            if block.function and block.process:
+                ladder.warn_if_at_top(block.function.ladder, block.process, block.shape[-1])
 
-def plan(
-    name: str,
-    data: xr.Dataset,
-    terms: Sequence[Blocked],
-    family: Family,
-    *,
-    details: "DataclassInstance | None" = None,
-    extras: Sequence[Stored] = (),
-    estimand: Estimand | None = None,
-) -> Plan:
-    """The plan of the model that has these terms and this family, with no calibration.
 
-    Args:
-        name: The model's name, which its fits record.
-        data: The checked data.
-        terms: θ's term comes first, and any that are split by the family's groups come last.
-        family: The likelihood.
-        details: A dataclass of plain values, which `Fit.details` gives back.
-        extras: Arrays that the fit keeps for prediction.
-        estimand: If θ is a functional, this sets an approximation's `theta` and `theta_sd`, which the ladder reads.
-    """
-    return finish(name, data, solve(data, terms, family, estimand=estimand), details=details, extras=extras)
+def plan(name: str, data: xr.Dataset, terms: Sequence[Blocked], family: Family) -> Plan:
+    """The plan of the model that has these terms and this family, with no calibration."""
+    return finish(name, data, solve(data, terms, family))
 
 
 def solve(
@@ -78,8 +65,18 @@ def solve(
     *,
     estimand: Estimand | None = None,
     design_effect: float = 1.0,
+    is_trial: bool = False,
 ) -> Solution:
-    """Where the posterior lies, at basis sizes that suffice. Clusters that have a design effect count for less."""
+    """Where the posterior lies, at basis sizes that suffice.
+
+    Args:
+        data: The checked data.
+        terms: θ's term comes first, and any that are split by the family's groups come last.
+        family: The likelihood.
+        estimand: If θ is a functional, this sets an approximation's `theta` and `theta_sd`, which the ladder reads.
+        design_effect: So many rows count as one in choosing the scales and the sizes.
+        is_trial: Whether another solution may replace this one. The caller then warns of a basis that is too small.
+    """
     blocks = [term.block(data, family.predictor) for term in terms]
     functions = {at: block.function for at, block in enumerate(blocks) if block.function is not None}
     discounted = DiscountedFamily(family, design_effect)
@@ -90,7 +87,10 @@ def solve(
             each.append(_climb(blocks, chosen, family, estimand))
         else:
             each.append(discounted.with_scales_held(_climb(blocks, chosen, discounted, estimand)))
-    return Solution(each, family)
+    solution = Solution(each, family)
+    if not is_trial:
+        solution.warn_of_small_bases()
+    return solution
 
 
 def calibrate(solution: Solution, calibration: Calibration, *, with_functions: bool = True) -> Solution:
@@ -109,7 +109,15 @@ def finish(
     details: "DataclassInstance | None" = None,
     extras: Sequence[Stored] = (),
 ) -> Plan:
-    """The plan of a solution, under the user's prior on θ if there is one. See `plan` for the arguments."""
+    """The plan of a solution, under the user's prior on θ if there is one.
+
+    Args:
+        name: The model's name, which its fits record.
+        data: The checked data.
+        solution: From `solve` or `calibrate`.
+        details: A dataclass of plain values, which `Fit.details` gives back.
+        extras: Arrays that the fit keeps for prediction.
+    """
     family = solution.family
     each = [_under_theta_prior(found, family) for found in solution.each]
     return assemble(
@@ -152,7 +160,9 @@ def _climb(
         found = laplace.find_mode(family.likelihood(sized), sized, noise=family.noise, start=smaller)
         return found if estimand is None else estimand(found)
 
-    return ladder.climb([(function.ladder, process) for function, process in functions.values()], fit)
+    return ladder.climb(
+        [(function.ladder, process) for function, process in functions.values()], fit, warns=False
+    )
 
 
 def _under_theta_prior(found: Approximation, family: Family) -> Approximation:
@@ -209,7 +219,7 @@ def assemble(
 ) -> Plan:
     """Join the approximations, one for each process of the prior, with the data.
 
-    `curves` label the noises if there are several. See `plan` for the rest.
+    `curves` label the noises if there are several. See `finish` for the rest.
     """
     version = Stored("format_version", np.array([float(FORMAT_VERSION)]), (COORDINATE,))
     if "cluster_index" in data:

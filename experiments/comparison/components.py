@@ -7,6 +7,7 @@ import xarray as xr
 
 from bvmzoo.experiments.comparison.distance import Normal
 from bvmzoo.experiments.comparison.marginals import Marginal, Sampled, Tabulated
+from bvmzoo.models import is_calibrated
 from bvmzoo.models.records import ExactPosterior, Gaussian
 
 type Fit = xr.DataTree | ExactPosterior
@@ -48,6 +49,11 @@ def positions(array: xr.DataArray, gaussian: Gaussian) -> list[int]:
         f"The components of theta are {labels_of(array) or 'one number'} in the fit and "
         f"{wanted or 'one number'} in the Gaussian. Build both from the same data."
     )
+
+
+def claims_robustness(fit: Fit) -> bool:
+    """Whether a fit is calibrated, and so is to be judged against the robust Gaussian."""
+    return fit.calibrated if isinstance(fit, ExactPosterior) else is_calibrated(fit)
 
 
 def theta_draws(fit: xr.DataTree) -> tuple[xr.DataArray, float]:

@@ -5,12 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtri
 
-from bvmzoo.experiments.comparison.components import Fit, marginals, normals, positions
+from bvmzoo.experiments.comparison.components import Fit, claims_robustness, marginals, normals, positions
 from bvmzoo.experiments.comparison.distance import Normal, tv_floor
 from bvmzoo.experiments.comparison.joint import whitener, worst_of_draws, worst_of_moments
 from bvmzoo.experiments.comparison.marginals import Marginal, Sampled, is_multimodal
+from bvmzoo.experiments.comparison.misspecification import RobustSpread, robust_spreads
 from bvmzoo.models.records import ExactPosterior, Gaussian
 from bvmzoo.models.table import Table
+
+_REMEDY = (
+    "misspecified: the data break the model's assumptions, so the interval is too narrow by the factor robust_ratio. "
+    "Fit again with model(data, robust=True), or report the Gaussian's robust_sd."
+)
 
 
 def measure(marginal: Marginal, normal: Normal, ci_prob: float) -> dict[str, float]:
@@ -42,6 +48,13 @@ def _verdict(parts: Sequence[Marginal], tv: float, floor: float, tolerance: floa
     if abs(tv - tolerance) < 2 * floor:
         return "unresolved"
     return "close" if tv <= tolerance else "far"
+
+
+def _allowing_for(robust: RobustSpread, verdict: str, *, posterior_sd: float, tolerance: float) -> str:
+    """The verdict on a fit that is not calibrated. Agreeing with the efficient Gaussian is no use if both are wrong."""
+    agrees = verdict in ("close", "unresolved") and robust.exceeds(posterior_sd, tolerance)
+    is_far = verdict == "far" and robust.blames_model(posterior_sd, tolerance)
+    return "misspecified" if agrees or is_far else verdict
 
 
 def _joint(
@@ -80,31 +93,52 @@ def compare(fit: Fit, gaussian: Gaussian, *, tolerance: float = 0.1) -> Table:
 
     Args:
         fit: Any DataTree whose posterior has `theta`, or an `ExactPosterior`.
-        gaussian: A model's `efficient_gaussian`. Components are matched by label.
+        gaussian: A model's `efficient_gaussian`. Components are matched by label. A calibrated fit is judged
+            against its robust form.
         tolerance: The largest total variation distance that counts as close. A shift of a quarter of a
             standard deviation gives 0.1.
 
     Returns:
         A Dataset with, for each component: `tv`; `tv_floor`, the mean `tv` of exact Gaussian draws with this
-        ESS; `bias`, in Gaussian standard deviations; `sd_ratio`; the 95% intervals `lower` to `upper` and
+        ESS; `bias`, in Gaussian standard deviations; `sd_ratio`; `robust_ratio`, the robust sd over the
+        posterior's; the 95% intervals `lower` to `upper` and
         `gaussian_lower` to `gaussian_upper`; `ess`; `r_hat`; and `verdict`. That is "close" or "far";
-        "unresolved" if `tv` is within twice `tv_floor` of the tolerance; "multimodal"; "no Gaussian"; or
-        "sampler failed", with the reason in `attrs["note"]`. A vector θ also gets the `joint_`
+        "unresolved" if `tv` is within twice `tv_floor` of the tolerance; "multimodal"; "no Gaussian";
+        "misspecified" or "sampler failed", on which `attrs["note"]` says more. A vector θ also gets the `joint_`
         variables, which describe its linear combinations.
     """
     if not 0 < tolerance < 1:
         raise ValueError(f"tolerance must lie between 0 and 1, not {tolerance}.")
     parts = marginals(fit, gaussian)
-    rows = [measure(part, normal, 0.95) for part, normal in zip(parts, normals(gaussian), strict=True)]
-    verdicts = [
-        _verdict([part], row["tv"], row["tv_floor"], tolerance) for part, row in zip(parts, rows, strict=True)
-    ]
+    spreads = robust_spreads(gaussian)
+    is_calibrated = claims_robustness(fit)
+    reference = gaussian.robust if is_calibrated else gaussian
+    rows, verdicts = [], []
+    for part, normal, robust in zip(parts, normals(reference), spreads, strict=True):
+        row = measure(part, normal, 0.95)
+        rows.append(row | {"robust_ratio": robust.sd / part.sd if part.sd > 0 else np.nan})
+        verdict = _verdict([part], row["tv"], row["tv_floor"], tolerance)
+        if not is_calibrated:
+            verdict = _allowing_for(robust, verdict, posterior_sd=part.sd, tolerance=tolerance)
+        verdicts.append(verdict)
+
     like = gaussian.mean
     variables: dict[str, object] = {"verdict": (like.dims, np.reshape(verdicts, like.shape))}
-    variables |= {name: (like.dims, np.reshape([row[name] for row in rows], like.shape)) for name in rows[0]}
+    for name in dict.fromkeys(["tv", "tv_floor", "bias", "sd_ratio", "robust_ratio", *rows[0]]):
+        variables[name] = like.dims, np.reshape([row[name] for row in rows], like.shape)
     if len(parts) > 1:
-        variables |= _joint(fit, gaussian, parts, [row["tv"] for row in rows], tolerance)
-    attrs: dict[str, str | float] = {"tolerance": tolerance, "form": gaussian.form, "ci_prob": 0.95}
+        variables |= _joint(fit, reference, parts, [row["tv"] for row in rows], tolerance)
+        if "misspecified" in verdicts and variables["joint_verdict"] in ("close", "unresolved", "far"):
+            variables["joint_verdict"] = "misspecified"
+    attrs: dict[str, str | float] = {
+        "tolerance": tolerance,
+        "form": gaussian.form,
+        "reference": "robust" if is_calibrated else "efficient",
+        "ci_prob": 0.95,
+    }
+    notes = [_REMEDY] if "misspecified" in verdicts else []
     if failures := sorted({part.failure for part in parts} - {""}):
-        attrs["note"] = f"No verdict on the theorem where the sampler failed: {'; '.join(failures)}."
+        notes.append(f"No verdict on the theorem where the sampler failed: {'; '.join(failures)}.")
+    if notes:
+        attrs["note"] = "\n".join(notes)
     return Table(variables, coords=like.coords, attrs=attrs)

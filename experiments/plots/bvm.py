@@ -42,6 +42,12 @@ def _draw(facet: Facet, theta: float | None) -> dict[str, Artist]:
         handles["efficient Gaussian"] = ax.fill_between(x, density, color=GREY, alpha=0.4, linewidth=0)
         bars.append((norm.interval(0.95, normal.mean, normal.sd), LineStyle(color=GREY, linestyle="-")))
         ends += [x[0], x[-1]]
+    if facet.robust is not None:
+        x = facet.robust.mean + facet.robust.sd * np.linspace(-4, 4, 201)
+        outline = LineStyle(color=INK, linestyle="--")
+        (handles["robust Gaussian"],) = ax.plot(x, norm.pdf(x, *facet.robust[:2]), linewidth=1, **outline)
+        bars.append((norm.interval(0.95, *facet.robust[:2]), LineStyle(color=INK, linestyle="-")))
+        ends += [x[0], x[-1]]
     for index, (name, marginal) in enumerate(facet.posteriors.items()):
         (handles[name],) = ax.plot(*_density(marginal), **line_style(index))
         bars.append((marginal.quantile([0.025, 0.975]), line_style(index)))
@@ -58,7 +64,7 @@ def _draw(facet: Facet, theta: float | None) -> dict[str, Artist]:
     ax.set_yticks([])
     ax.locator_params(axis="x", nbins=5)
     ax.spines["left"].set_visible(False)
-    label(ax, facet.name if np.isfinite(normal.sd) else f"{facet.name} (no Gaussian)")
+    label(ax, facet.name)
     return handles
 
 
@@ -69,6 +75,8 @@ def plot_bvm(
     truth: Truth | ArrayLike | None = None,
 ) -> PlotCollection:
     """Overlay posteriors of θ on the efficient Gaussian, one panel for each component.
+
+    The robust Gaussian is drawn too if a fit is calibrated or misspecified.
 
     Args:
         fits: A DataTree or an `ExactPosterior`, a list of them, or a dict whose keys name them.

@@ -6,14 +6,15 @@ from matplotlib.artist import Artist
 from scipy.special import ndtr
 
 from bvmzoo.experiments.plots.facets import Fits, facets
-from bvmzoo.experiments.plots.style import GREY, label, legend, line_style
+from bvmzoo.experiments.plots.style import GREY, INK, label, legend, line_style
 from bvmzoo.models.records import ExactPosterior, Gaussian
 
 
 def plot_quantiles(fits: Fits, gaussian: Gaussian, exact: ExactPosterior | None = None) -> PlotCollection:
     """Plot posterior quantiles against Gaussian ones, both in Gaussian standard deviations from its centre.
 
-    A bias lifts the curve off the diagonal, a wrong spread tilts it, and skewness bends it.
+    A bias lifts the curve off the diagonal, a wrong spread tilts it, and skewness bends it. If every fit is
+    calibrated, the standard deviations are robust ones.
 
     Args:
         fits: As for `plot_bvm`.
@@ -23,12 +24,17 @@ def plot_quantiles(fits: Fits, gaussian: Gaussian, exact: ExactPosterior | None 
     collection, panels = facets(fits, gaussian, exact)
     score = np.linspace(-2.75, 2.75, 111)
     handles: dict[str, Artist] = {}
-    for ax, title, normal, posteriors in panels:
-        (handles["efficient Gaussian"],) = ax.plot(score, score, color=GREY, linewidth=4, alpha=0.5)
-        for index, (name, marginal) in enumerate(posteriors.items()):
-            quantiles = (marginal.quantile(ndtr(score)) - normal.mean) / normal.sd
+    for facet in panels:
+        ax = facet.ax
+        unit = facet.robust if facet.robust and facet.all_calibrated else facet.normal
+        efficient = score * facet.normal.sd / unit.sd
+        (handles["efficient Gaussian"],) = ax.plot(score, efficient, color=GREY, linewidth=4, alpha=0.5)
+        if facet.robust is not None:
+            robust = score * facet.robust.sd / unit.sd
+            (handles["robust Gaussian"],) = ax.plot(score, robust, "--", color=INK, linewidth=1)
+        for index, (name, marginal) in enumerate(facet.posteriors.items()):
+            quantiles = (marginal.quantile(ndtr(score)) - unit.mean) / unit.sd
             (handles[name],) = ax.plot(score, quantiles, **line_style(index))
-        title = title if np.isfinite(normal.sd) else f"{title} (no Gaussian)"
-        label(ax, title, "Gaussian quantile", "posterior quantile")
+        label(ax, facet.name, "Gaussian quantile", "posterior quantile")
     legend(collection.get_viz("figure"), [(line, name) for name, line in handles.items()])
     return collection

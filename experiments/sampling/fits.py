@@ -74,7 +74,8 @@ def sample(
         target_accept: The acceptance rate that sets the step size. By default it is 0.8, and a run of a
             factory's model that diverges is repeated at 0.95 and then 0.99.
         progressbar: Whether to show progress.
-        log_likelihood: Whether to add the per-row log-likelihood that `az.loo` needs.
+        log_likelihood: Whether to add the per-row log-likelihood that `az.loo` needs. If the data have
+            clusters, it is summed over each, so that `az.loo` leaves out a whole cluster.
 
     Returns:
         The fit. Its `attrs` record the seed, the settings and the versions.
@@ -101,8 +102,13 @@ def sample(
     )
     observations = find_observations(model)
     rows = sum(value.size for value in observations.values())
+    clusters = graphs.clusters(model)
     if log_likelihood:
-        count = rows * settings.draws * settings.chains
+        count = (
+            (rows if clusters is None or not whitened else int(clusters.max()) + 1)
+            * settings.draws
+            * settings.chains
+        )
         checks.at_most(count, MAX_VALUES, "log-likelihood values (rows × draws)")
     graph = Graph.of(model)
     run = run_chains(model, graph, graph.program(), settings, whitened=whitened)
@@ -116,9 +122,11 @@ def sample(
     idata = fit_of(run, dims, coords, data)
     if log_likelihood and whitened:
         values = pointwise.log_likelihood(model, idata["posterior"].to_dataset(), rows)
-        idata["log_likelihood"] = labelled(values, dims, coords, lead=PER_DRAW)
+        by_cluster = {} if clusters is None else dict.fromkeys(values, ("cluster",))
+        idata["log_likelihood"] = labelled(values, dims | by_cluster, coords, lead=PER_DRAW)
     elif log_likelihood:
         pm.compute_log_likelihood(idata, model=model, progressbar=False)
+        pointwise.sum_clusters(idata, model)
     warn_if_unhealthy(idata, [rv.name for rv in model.free_RVs], numerical_error=run.numerical_error)
     return idata
 

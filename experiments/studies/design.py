@@ -29,6 +29,7 @@ class Options(TypedDict, total=False):
         theta: θ₀, passed to `model.truth`.
         truth: A truth of your own, in place of `beta` and `theta`; or a function from β to a truth.
         prior: A prior, in place of `alpha`; or a function from α to a prior, by default `model.paper_prior`.
+        robust: Passed to the model. False gives the plain likelihood.
         method: "exact", "nuts", or by default "auto": the exact posterior if the model has one.
         draws: Draws in each chain, 500 by default.
         chains: Chains in each fit, 2 by default.
@@ -44,6 +45,7 @@ class Options(TypedDict, total=False):
     theta: ArrayLike | None
     truth: Truth | Callable[[float], Truth] | None
     prior: Prior | Callable[[float], Prior] | None
+    robust: bool | None
     method: Literal["auto", "exact", "nuts"]
     draws: int
     chains: int
@@ -76,6 +78,12 @@ class Setting:
     draws: int
     chains: int
     seed: int
+    robust: bool | None = None
+
+    @property
+    def model_options(self) -> dict[str, bool]:
+        """Keywords for the model's factory. A model of the user's own need not take any."""
+        return {} if self.robust is None else {"robust": self.robust}
 
     def run(self, index: int) -> Measured:
         """Replicate. The seeds of the data and the fit depend only on the seed, the cell and `index`."""
@@ -101,6 +109,7 @@ class Design:
             "model": model_name(first.model),
             **{name: axis.tolist() for name, axis in self.axes.items()},
             "method": "exact" if first.exact else "nuts",
+            **first.model_options,
             "draws": first.draws,
             "chains": first.chains,
             "seed": first.seed,

@@ -21,9 +21,9 @@ def nuts(
     """Sample on one core, building no graph if the model allows that."""
     model, draws, chains = setting.model, setting.draws, setting.chains
     if isinstance(model, Planned):
-        plan = model.plan(data, prior, theta_prior)
+        plan = model.plan(data, prior, theta_prior, **setting.model_options)
         return sampling.sample_plan(plan, draws=draws, chains=chains, cores=1, seed=seed)
-    built = model.model(data, prior, theta_prior)
+    built = model.model(data, prior, theta_prior, **setting.model_options)
     return sampling.sample(built, draws=draws, chains=chains, cores=1, seed=seed, progressbar=False)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from difflib import get_close_matches
+from inspect import signature
 from itertools import product
 from typing import Any
 
@@ -71,6 +72,11 @@ def design(
     draws = whole("draws", options.get("draws", 500), 50)
     chains = whole("chains", options.get("chains", 2), 1)
     seed = whole("seed", options.get("seed", 0), 0)
+    robust = options.get("robust")
+    if robust not in (True, False, None):
+        raise ValueError(f"robust must be True, False or None, not {robust!r}.")
+    if robust is not None and "robust" not in signature(model.model).parameters:
+        raise ValueError("This model's factory has no keyword robust. Leave it out.")
     priors = _priors(model, alphas, options.get("prior"))
     truths = _truths(model, betas, options.get("theta"), options.get("truth"))
     settings = [
@@ -86,6 +92,7 @@ def design(
             draws=draws,
             chains=chains,
             seed=seed,
+            robust=None if robust is None else bool(robust),
         )
         for alpha, beta, size in product(priors, truths, axes["n"].tolist())
     ]

@@ -54,7 +54,12 @@ class Identity(NamedTuple):
                 return f"the {key.removesuffix('_digest')} changed"
             return f"{key} was {held[key]} and is now {self.record.get(key)}"
         return next(
-            (f"{key} was not given" for key in ("alpha", "beta") if key in self.record.keys() - held), ""
+            (
+                f"{key} was not given"
+                for key in ("alpha", "beta", "robust")
+                if key in self.record.keys() - held
+            ),
+            "",
         )
 
     def unverifiable(self, held: dict[str, object]) -> set[str]:

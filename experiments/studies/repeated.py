@@ -28,7 +28,10 @@ def _replicate(setting: Setting, data_seed: int, fit_seed: int, *, ci_prob: floa
     model, truth, prior = setting.model, setting.truth, setting.prior
     data = model.simulate(truth, n=setting.n, seed=data_seed)
     gaussian = model.efficient_gaussian(data, truth)
-    fit = model.exact_posterior(data, prior) if setting.exact else nuts(setting, data, prior, fit_seed)
+    if setting.exact:
+        fit = model.exact_posterior(data, prior, **setting.model_options)
+    else:
+        fit = nuts(setting, data, prior, fit_seed)
     parts = marginals(fit, gaussian)
     check(parts)
     rows: list[dict[str, SupportsFloat]] = []
@@ -117,7 +120,8 @@ def coverage(
         component of θ too, over the replications that did not fail, and with Monte Carlo errors in `_se`:
         `coverage`, and the oracle interval's `gaussian_coverage`; `length`, and its `length_ratio` to the
         oracle's; the posterior mean's `error` in θ's units; its `efficiency`, the bound over its mean squared
-        error; and the means of `compare`'s `bias`, `sd_ratio`, `tv`, `tv_floor` and `ess`.
+        error; and the means of `compare`'s `bias`, `sd_ratio`, `tv`, `tv_floor` and `ess`, always against the
+        oracle's efficient Gaussian.
     """
     return _study("coverage", plot_coverage, model, n, reps, ci_prob, options)
 

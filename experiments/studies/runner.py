@@ -133,7 +133,12 @@ def run(
             _refuse_to_extend(design, ledger, reps, f"{folder} was written by another bvmzoo, {written_by}")
             software = _recorded_software(folder) | {"bvmzoo_version": written_by}
         summary = finish(tabulate(design, ledger, reps, summarise, dim))
-        attrs = {key: value for key, value in design.describe().items() if key not in design.axes}
+        # netCDF holds no booleans.
+        attrs = {
+            key: int(value) if isinstance(value, bool) else value
+            for key, value in design.describe().items()
+            if key not in design.axes
+        }
         result = Table(
             summary.data_vars, summary.coords, {**attrs, **software, "format": FORMAT, **summary.attrs}
         )

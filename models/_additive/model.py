@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -30,6 +30,7 @@ from bvmzoo.models._terms.linear import Linear
 from bvmzoo.models._terms.smooth import Smooth
 from bvmzoo.models._terms.term import Term
 from bvmzoo.models._truths import functions
+from bvmzoo.models._truths.violations import NO_VIOLATIONS, Violations
 from bvmzoo.models.aliases import Frame, Seed, Tensor
 from bvmzoo.models.records import Gaussian
 from bvmzoo.priors import Prior
@@ -41,10 +42,11 @@ MAX_OTHER_GROUPS = 1_000
 
 @dataclass(frozen=True, eq=False)
 class AdditiveTruth:
-    """θ₀, and the Hölder regularity of every true smooth."""
+    """θ₀, and the Hölder regularity of every true smooth. `violations` are those of normal noise."""
 
     theta: np.ndarray
     beta: float
+    violations: Violations = field(default=NO_VIOLATIONS, kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -270,12 +272,28 @@ class AdditiveModel:
         return prediction.smooth(Fit(idata, self.name), smooths[column], x, group=group, ci_prob=ci_prob)
 
     @checks.checks_keywords
-    def truth(self, beta: float = 2.0, theta: ArrayLike = 0.5) -> AdditiveTruth:
-        """A truth whose smooths have Hölder regularity β. One number as `theta` serves every linear column."""
+    def truth(
+        self,
+        beta: float = 2.0,
+        theta: ArrayLike = 0.5,
+        *,
+        unequal_variances: float = 0.0,
+        heavy_tails: float | None = None,
+    ) -> AdditiveTruth:
+        """A truth whose smooths have Hölder regularity β. One number as `theta` serves every linear column.
+
+        Normal noise may have a log variance that rises by `unequal_variances` with one sd of the first linear
+        column, or be replaced by Student's with `heavy_tails` degrees of freedom.
+        """
+        violations = Violations(unequal_variances=unequal_variances, heavy_tails=heavy_tails)
+        if violations != NO_VIOLATIONS and not issubclass(self.family, GaussianFamily):
+            raise ValueError(
+                "unequal_variances and heavy_tails describe normal noise, which this family has not."
+            )
         vector = functions.coefficients(theta)
         if np.ndim(theta) == 0:
             vector = np.repeat(vector, len(self._linear("A truth").columns))
-        return AdditiveTruth(vector, checks.positive(beta, "beta"))
+        return AdditiveTruth(vector, checks.positive(beta, "beta"), violations=violations)
 
     @checks.checks_keywords
     def simulate(self, truth: AdditiveTruth, n: int, seed: Seed = None) -> xr.Dataset:
@@ -291,9 +309,11 @@ class AdditiveModel:
             raise ValueError(f"The truth has {len(truth.theta)} coefficients, and the model {z.shape[1]}.")
         eta = (z - z.mean(axis=0)) @ truth.theta + sum(values for *_, values in drawn)
         smooths = sum((values for term, _, values in drawn if isinstance(term, Smooth)), np.zeros(n))
-        return data.assign(
-            y=("row", self.family.simulate(eta, rng).astype(float)), true_smooths=("row", smooths)
-        )
+        if truth.violations == NO_VIOLATIONS:
+            y = self.family.simulate(eta, rng).astype(float)
+        else:
+            y = eta + truth.violations.noise(z[:, 0], rng)
+        return data.assign(y=("row", y), true_smooths=("row", smooths))
 
 
 def _gaps(column: pd.Series, name: str) -> np.ndarray:

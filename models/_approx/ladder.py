@@ -31,13 +31,17 @@ class Sized(Protocol):
 
 
 def climb[F: Sized](
-    ladders: Sequence[tuple[Ladder, Process]], fit: Callable[[Sequence[int], F | None], F]
+    ladders: Sequence[tuple[Ladder, Process]],
+    fit: Callable[[Sequence[int], F | None], F],
+    *,
+    warns: bool = True,
 ) -> F:
     """The fit at the first sizes past which no function gains from more terms.
 
     Args:
         ladders: Each function's sizes and process.
         fit: Takes a size for each function, and a fit with fewer terms to start from, if there is one.
+        warns: Whether to warn of a ladder that ends at its top.
     """
     remaining = [ladder.steps(process) for ladder, process in ladders]
     sizes = [steps.pop(0) for steps in remaining]
@@ -53,10 +57,15 @@ def climb[F: Sized](
             sizes[at] = remaining[at].pop(0)
             # A function that fits better can uncover detail in the others.
             untried = [at, *(other for other in range(len(ladders)) if other != at)]
-    for (ladder, process), size in zip(ladders, sizes, strict=True):
-        if process.n_terms is None and ladder.resolution > size == ladder.sizes[-1]:
-            alerts.warn_of_ladder(size)
+    if warns:
+        for (ladder, process), size in zip(ladders, sizes, strict=True):
+            warn_if_at_top(ladder, process, size)
     return kept
+
+
+def warn_if_at_top(ladder: Ladder, process: Process, size: int) -> None:
+    if process.n_terms is None and ladder.resolution > size == ladder.sizes[-1]:
+        alerts.warn_of_ladder(size)
 
 
 def _matters(larger: Sized, smaller: Sized) -> bool:

@@ -51,6 +51,13 @@ class Description:
         )
 
 
+def is_calibrated(idata: xr.DataTree) -> bool:
+    """Whether a fit is that of a calibrated model of the zoo."""
+    if "constant_data" not in idata.children or COORDINATE not in idata["constant_data"].coords:
+        return False
+    return bool(json.loads(idata["constant_data"][COORDINATE].item()).get("calibrated"))
+
+
 def migrate(idata: xr.DataTree) -> xr.DataTree:
     """A fit in the present format. One in a newer format is refused, and any other tree is returned as it is.
 

@@ -34,12 +34,14 @@ class FunctionDraws:
         coef: The coefficients, as (draw, term), with 0 past the last term of each draw's process.
         index: The map from the data's axis to [0, 1], if there is one.
         periodic: Whether [0, 1] is one period.
+        centred: Whether the function is less its average over [0, 1].
     """
 
     components: list[Component]
     coef: np.ndarray
     index: Index | None
     periodic: bool
+    centred: bool
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return self.at_index(x if self.index is None else self.index(x))
@@ -47,7 +49,9 @@ class FunctionDraws:
     def at_index(self, u: np.ndarray) -> np.ndarray:
         """The draws at points of the process's own axis, [0, 1]."""
         bases = [
-            process.design(u, size) if self.periodic else interval_design(process, u, size)
+            process.design(u, size)
+            if self.periodic
+            else interval_design(process, u, size, centred=self.centred)
             for process, size, _ in self.components
         ]
         return np.hstack(bases) @ self._by_component
@@ -177,4 +181,5 @@ class Fit:
             coef=coef * (np.arange(coef.shape[1]) < sizes[:, None]),
             index=term["index"] and Index(*term["index"]),
             periodic=term["periodic"],
+            centred=term.get("centred", False),
         )

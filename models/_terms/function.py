@@ -14,6 +14,7 @@ from bvmzoo.models._terms.term import Block, Normal
 from bvmzoo.priors import Mixture, Prior, Process, SeriesProcess
 
 _WIDE = Normal(0.0, 2.0)
+_EVEN_POINTS = (np.arange(64) + 0.5) / 64
 
 
 def is_cosine(process: Process) -> bool:
@@ -21,9 +22,13 @@ def is_cosine(process: Process) -> bool:
     return isinstance(process, SeriesProcess) and process.basis == "cosine"
 
 
-def interval_design(process: Process, u: np.ndarray, size: int) -> np.ndarray:
-    """The basis on [0, 1] for a function that is not periodic. Cosines take half a period, so f need not be even."""
-    return process.design(np.clip(u, 0, 1) / (2 if is_cosine(process) else 1), size)
+def interval_design(process: Process, u: np.ndarray, size: int, *, centred: bool = False) -> np.ndarray:
+    """The basis on [0, 1] for a function that is not periodic. Cosines take half a period, so f need not be even.
+
+    If `centred`, each term is less its average over [0, 1].
+    """
+    basis = process.design(np.clip(u, 0, 1) / (2 if is_cosine(process) else 1), size)
+    return basis - interval_design(process, _EVEN_POINTS, size).mean(axis=0) if centred else basis
 
 
 class Processes(NamedTuple):
@@ -107,6 +112,7 @@ class Function:
         design: The map from f at those points to the rows, if the family needs one.
         by: A dim and its labels, if each of those groups has a function of its own. They share the scale.
         periodic: Whether [0, 1] is one period.
+        centred: Whether f is less its average over [0, 1], which a level then gives alone.
         independent: Whether the likelihood treats each coefficient apart from the others.
         prefix: Put before the names of the variables and the dim.
     """
@@ -119,6 +125,7 @@ class Function:
     design: Design | None = None
     by: dict[str, np.ndarray] = field(default_factory=dict)
     periodic: bool = False
+    centred: bool = False
     independent: bool = False
     prefix: str = ""
 
@@ -135,7 +142,7 @@ class Function:
             scale_name=f"{self.prefix}scale",
             grouped=bool(self.by) or self.independent,
             design=self.design,
-            details={"index": self.index, "periodic": self.periodic},
+            details={"index": self.index, "periodic": self.periodic, "centred": self.centred},
             function=self,
         )
 
@@ -147,6 +154,8 @@ class Function:
             block,
             coords={**self.by, f"{self.prefix}term": size},
             sd=process.sd(size) * (1.0 if process.scale == "learn" else process.scale),
-            basis=None if self.points is None else interval_design(process, self.points, size),
+            basis=None
+            if self.points is None
+            else interval_design(process, self.points, size, centred=self.centred),
             process=process,
         )

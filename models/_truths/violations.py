@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.signal import lfilter
+from scipy.special import ndtr
 
 from bvmzoo.models import checks
 
@@ -68,6 +69,10 @@ class Violations:
             variance = np.exp(self.unequal_variances * (driver - driver.mean()) / driver.std())
             noise *= np.sqrt(variance / variance.mean())
         return self.wrong_error_bars * noise
+
+    def uniforms(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        """Uniform values that depend on each other as the noise does, through a normal copula."""
+        return rng.random(n) if self == NO_VIOLATIONS else ndtr(self.noise(np.arange(n), rng))
 
 
 NO_VIOLATIONS = Violations()

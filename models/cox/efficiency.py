@@ -1,5 +1,6 @@
 """The efficient Gaussian of Cox's model."""
 
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from scipy.interpolate import CubicSpline
 from scipy.stats import qmc
 
 from bvmzoo.models._approx.influence import Influence
+from bvmzoo.models._robust.sandwich import sandwich
+from bvmzoo.models._robust.units import Units
 from bvmzoo.models.cox.inputs import SurvivalRows
 from bvmzoo.models.cox.partial import PartialLikelihood
 from bvmzoo.models.cox.truths import Truth
@@ -76,14 +79,19 @@ def influence(data: xr.Dataset, truth: Truth | None = None) -> Influence:
     time, event, z, *_ = SurvivalRows.of(data)
     if len(truth.theta) != z.shape[1] or time.max() > 1:
         raise ValueError("The oracle form needs data that were simulated from this truth.")
+    if truth.violations.split_at is not None:
+        return PartialLikelihood(data).influence_at(truth.theta)
     known = population(truth)
     level = np.interp(time, *truth.cumulative)
     compensator = np.exp(z @ truth.theta)[:, None] * (
         z * level[:, None] - known.gamma.antiderivative()(level)
     )
-    return Influence.from_scores(
-        "oracle",
-        at=truth.theta,
-        scores=event[:, None] * (z - known.gamma(level)) - compensator,
-        covariance=np.linalg.inv(len(time) * known.information),
+    covariance = np.linalg.inv(len(time) * known.information)
+    distances = z - known.gamma(level)
+    found = Influence.from_scores(
+        "oracle", at=truth.theta, scores=event[:, None] * distances - compensator, covariance=covariance
+    )
+    roots = event[:, None] * distances
+    return replace(
+        found, robust=sandwich(pulls=found.pulls, roots=roots, covariance=covariance, units=Units.of(data))
     )

@@ -1,5 +1,7 @@
 """From survival data to a PyMC model."""
 
+from functools import partial
+
 import numpy as np
 import pymc as pm
 import xarray as xr
@@ -8,23 +10,27 @@ from bvmzoo.models import checks, planning
 from bvmzoo.models._approx.approximation import Approximation
 from bvmzoo.models._graph.plan import Plan
 from bvmzoo.models._inputs import alerts
+from bvmzoo.models._robust.calibration import Calibration
+from bvmzoo.models._robust.clustering import design_effect
+from bvmzoo.models._robust.rule import calibrates_sample
+from bvmzoo.models._robust.units import Units
 from bvmzoo.models._terms.function import Function, Ladder, Processes
 from bvmzoo.models._terms.levels import Level
 from bvmzoo.models._terms.linear import Linear
 from bvmzoo.models._terms.term import Blocked, Normal
 from bvmzoo.models.aliases import Tensor
-from bvmzoo.models.cox import grid, jumps
+from bvmzoo.models.cox import direction, grid, jumps
 from bvmzoo.models.cox._family.family import CoxFamily
+from bvmzoo.models.cox.efficiency import influence
 from bvmzoo.models.cox.inputs import Details, Source, SurvivalRows
-from bvmzoo.models.cox.ties import frequencies
 from bvmzoo.priors import Prior, RLProcess
 
 DEFAULT_PRIOR = RLProcess(1.6, scale="learn")
 _SIZES = (16, 32, 64, 128, 256)
-# A small scale would shrink the baseline's trend, and θ with it. So the hyperprior leans towards undersmoothing.
-_SCALE = Normal(np.log(30), 1.25)
+# Trials and cohorts have scales from about 1 to 15.
+_SCALE = Normal(np.log(3), 1.0)
 _EFFECT_SD = 4.0
-_LEVEL_SD = 10.0
+_LEVEL_SD = 2.0
 # A stratum with no events has only this prior to bound its level from below.
 _STRATUM_SD = 3.0
 
@@ -35,6 +41,7 @@ def model(
     prior: Prior | None = None,
     theta_prior: Tensor | None = None,
     *,
+    robust: bool | None = None,
     cells: int | None = None,
 ) -> pm.Model:
     """Cox's model, λ(t | z) = exp(θ′z + r(t)), with a Gaussian process prior on the log hazard r.
@@ -46,14 +53,17 @@ def model(
             paper's prior, on time rescaled to [0, 1].
         theta_prior: A PyMC distribution made with `.dist`, for one coefficient or for all. By default
             θ ~ N(0, 16 Cov(z)⁻¹).
+        robust: Whether to calibrate the posterior to the robust variance. By default it is if the data have
+            clusters or sampling weights, as in R's `coxph`, unless the prior has a fixed scale.
         cells: The number of cells on which the hazard is constant. By default there are 64, or 128 from
-            10,000 events and 256 from 200,000.
+            10,000 events and 256 from 200,000, and more if so few would bias θ.
 
     Returns:
         A model with the variables `theta` (log hazard ratios), `coef`, and `scale` and `level` if learned.
-        If the survival curve jumps, `jump_rate` is the log hazard across each jump.
+        If the survival curve jumps, `jump_rate` is the log hazard across each jump. If θ needs it,
+        `gamma_coef` weighs the covariates' mean over the risk set as a further part of r.
     """
-    return plan(data, prior, theta_prior, cells=cells).build()
+    return plan(data, prior, theta_prior, robust=robust, cells=cells).build()
 
 
 def plan(
@@ -61,17 +71,46 @@ def plan(
     prior: Prior | None = None,
     theta_prior: Tensor | None = None,
     *,
+    robust: bool | None = None,
     cells: int | None = None,
 ) -> Plan:
     """The arrays of `model`."""
+    units = Units.of(data)
+    _refuse_thin_strata(
+        data.sizes.get("stratum", 1), n_events=float(units.copies @ SurvivalRows.of(data).event)
+    )
+    processes = Processes.of(prior, default=DEFAULT_PRIOR, n=units.copies.sum())
+    is_calibrated = calibrates_sample(robust, processes, units, by_default=not units.is_simple)
+    if is_calibrated and units.sampling_weights is not None:
+        data = data.assign(weight=("row", units.effective_weights)).assign_attrs(sampling_weights=1)
+
+    terms, family = _specify(data, processes, theta_prior, cells=cells)
+    effect = design_effect(data, terms, family, units) if is_calibrated else 1.0
+    if processes.learns_scale:
+        solve = partial(direction.solve, data, design_effect=effect)
+        solution = solve(terms, family)
+        if cells is None:
+            specify = partial(_specify, data, processes, theta_prior)
+            solution = direction.refined(solution, lambda more: solve(*specify(cells=more)))
+        solution.warn_of_small_bases()
+    else:
+        solution = planning.solve(data, terms, family)
+    _warn_if_prior_drives(planning.likeliest(solution.each), labels=data["covariate"].values)
+
+    if is_calibrated:
+        solution = planning.calibrate(solution, Calibration(influence(data), units, design_effect=effect))
+    details = Details(Source.of(data), sampling_weights=bool(data.attrs.get("sampling_weights")))
+    return planning.finish("cox", data, solution, details=details)
+
+
+def _specify(
+    data: xr.Dataset, processes: Processes, theta_prior: Tensor | None, *, cells: int | None
+) -> tuple[list[Blocked], CoxFamily]:
+    """The terms and the family, on so many cells."""
+    time_grid = grid.for_data(data, cells=cells, follows_data=processes.follows_data)
     rows = SurvivalRows.of(data)
     n_strata = data.sizes.get("stratum", 1)
-    _refuse_thin_strata(n_strata, n_events=float(rows.weight @ rows.event))
-    processes = Processes.of(prior, default=DEFAULT_PRIOR, n=frequencies(rows.weight).sum())
-    time_grid = grid.for_data(data, cells=cells, follows_data=processes.follows_data)
     centre = rows.weight @ rows.covariates / rows.weight.sum() * processes.centres_covariates
-    family = CoxFamily(rows=rows, centre=centre, grid=time_grid, n_strata=n_strata)
-
     strata = {"stratum": data["stratum"].values} if "stratum" in data.coords else {}
     terms: list[Blocked] = [
         Linear(prior=theta_prior, spread=_EFFECT_SD, centre=centre, weights=rows.weight),
@@ -82,6 +121,7 @@ def plan(
             index=time_grid.clock,
             points=time_grid.middles,
             by=strata,
+            centred=processes.learns_scale,
         ),
     ]
     if processes.needs_level:
@@ -93,10 +133,7 @@ def plan(
         loc = jumps.PRIOR.loc - mean_offset - np.log(np.diff(time_grid.edges)[time_grid.jump_cells])
         along = {"jump": time_grid.jumps.ends}
         terms.append(Level(name="jump_rate", loc=loc, sd=jumps.PRIOR.sd, by=strata, along=along))
-
-    found = planning.plan("cox", data, terms, family, details=Details(Source.of(data)))
-    _warn_if_prior_drives(found.approximation, labels=data["covariate"].values)
-    return found
+    return terms, CoxFamily(rows=rows, centre=centre, grid=time_grid, n_strata=n_strata)
 
 
 def _refuse_thin_strata(n_strata: int, *, n_events: float) -> None:

@@ -13,6 +13,8 @@ from bvmzoo.models.cox.jumps import Jumps
 from bvmzoo.models.cox.ties import TOLERANCE, Rounding
 
 MAX_CELLS = 4_096
+_FEWEST_ENTRIES = 5
+_LEAST_ENTRY_SHARE = 0.004
 _LEVELS = np.array([0.005, 0.02, 0.05, *np.linspace(0.1, 0.9, 9), 0.96, 0.99])
 
 
@@ -49,7 +51,8 @@ class TimeGrid(NamedTuple):
 def for_data(data: xr.Dataset, *, cells: int | None, follows_data: bool) -> TimeGrid:
     """A grid that follows the data, or else the paper's, which has a plain clock and no jumps."""
     time, event = data["time"].values, data["event"].values
-    events = event * ties.people(data["weight"].values, time[event > 0])
+    people = ties.people(data)
+    events = event * people
     cells = checks.count(default_cell_count(events.sum()) if cells is None else cells, "cells", MAX_CELLS)
     origin, end = float(data["entry"].min()), float(data.attrs.get("horizon", time.max()))
     rounding = ties.rounding(time, events, origin)
@@ -62,8 +65,11 @@ def for_data(data: xr.Dataset, *, cells: int | None, follows_data: bool) -> Time
     if len(found.ends) and not ties.mostly_tied(times[smooth], counts[smooth]):
         found, rounding = jumps.as_instants(found, rounding)
     spacing = event_clock(times[smooth], counts[smooth], origin, end, logarithmic=follows_data)
+    entries = (
+        shared_entries(rounding.read(time, event, data["entry"].values)[0], people) if follows_data else []
+    )
     return TimeGrid(
-        edges=cell_edges(spacing, cells, rounding, found),
+        edges=cell_edges(spacing, cells, rounding, [*found.starts, *found.ends, *entries]),
         clock=spacing if follows_data else plain(0, end),
         rounding=rounding,
         jumps=found,
@@ -86,9 +92,17 @@ def event_clock(
     return following(events, origin, end, levels=_LEVELS, unit=unit, counts=counts)
 
 
-def cell_edges(clock: Index, cells: int, rounding: Rounding, jumps: Jumps) -> np.ndarray:
-    """Edges that are evenly spaced on the clock. None falls inside an interval of rounding, and a jump is a cell."""
+def shared_entries(entry: np.ndarray, people: np.ndarray) -> list[float]:
+    """The times at which many rows enter. The risk set changes at once there, so no cell may hold one."""
+    late = entry > entry.min()
+    times, which = np.unique(entry[late], return_inverse=True)
+    counts = np.bincount(which, people[late])
+    return times[counts >= max(_FEWEST_ENTRIES, _LEAST_ENTRY_SHARE * people.sum())].tolist()
+
+
+def cell_edges(clock: Index, cells: int, rounding: Rounding, required: list[float]) -> np.ndarray:
+    """The required edges, and others that are evenly spaced on the clock but lie in no interval of rounding."""
     origin, end = clock.knots[0], clock.knots[-1]
-    edges = np.unique([*rounding.record(clock.spaced(cells)[1:-1]), *jumps.starts, *jumps.ends])
+    edges = np.unique([*rounding.record(clock.spaced(cells)[1:-1]), *required])
     distinct = np.diff(edges, prepend=origin) > 10 * TOLERANCE * edges
     return np.array([origin, *edges[distinct & (edges < end * (1 - 10 * TOLERANCE))], end])

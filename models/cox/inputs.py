@@ -11,6 +11,7 @@ import xarray as xr
 
 from bvmzoo.models import checks
 from bvmzoo.models._inputs import frames, labels, near_ties
+from bvmzoo.models._inputs.sampling import SamplingColumns
 from bvmzoo.models.aliases import Array, Frame
 
 MAX_STRATA = 1_000
@@ -63,9 +64,10 @@ class Source:
 
 @dataclass(frozen=True)
 class Details:
-    """What a fit records for its outputs."""
+    """What a fit records for its outputs: where its rows came from, and whether they have sampling weights."""
 
     source: Source
+    sampling_weights: bool
 
 
 @checks.checks_keywords
@@ -80,6 +82,8 @@ def data(
     entry: Hashable | None = None,
     strata: Hashable | Sequence[Hashable] | None = None,
     weights: Hashable | None = None,
+    sampling_weights: Hashable | None = None,
+    cluster: Hashable | None = None,
     offset: Hashable | None = None,
     missing: checks.Missing = "raise",
 ) -> xr.Dataset:
@@ -96,13 +100,20 @@ def data(
             one person whose covariates change.
         strata: One or more columns. Each combination of their values gets its own baseline hazard.
         weights: The column of frequency weights. Whole numbers give the fit of the rows written out, as in
-            a life table. Rows of weight 0 are left out.
+            a life table. If any is not whole, they are sampling weights. Rows of weight 0 are left out.
+        sampling_weights: In place of `weights`, the column of survey or inverse probability weights.
+        cluster: The column that names each row's cluster, such as a person with several events or two eyes.
+            Rows of one cluster may be correlated in any way.
         offset: A column to add to the log hazard with coefficient 1.
         missing: "raise" refuses a missing or infinite cell in a used column. "drop" leaves its row out.
 
     Returns:
         The data along `row`, whose labels are positions in `df`.
     """
+    if weights is not None and sampling_weights is not None:
+        raise ValueError(
+            "Pass weights= or sampling_weights=, not both. Write out the rows that `weights` counts."
+        )
     frame = frames.table(df)
     strata = frames.names(strata, frame)
     encoding = frames.Encoding.of(frames.names(covariates, frame), formula, strata)
@@ -115,12 +126,14 @@ def data(
     groups = {str(name): labels.of(frames.column(frame, name)) for name in strata}
     parsed = encoding.parse(frame)
     used = {str(names.get(role, event)): values for role, values in rows.items()} | groups | parsed
+    sampling = SamplingColumns.read(frame, cluster=cluster, sampling_weights=sampling_weights)
+    used |= sampling.used
     keep = checks.complete_rows({name: frames.gaps(x) for name, x in used.items()}, frame.index, missing)
     clocks = [role for role in ("time", "entry") if role in rows]
     for role, times in zip(clocks, near_ties.merged(*(rows[role][keep] for role in clocks)), strict=True):
         rows[role][keep] = times
     _refuse_impossible({role: values[keep] for role, values in rows.items()}, names, frame.index[keep])
-    keep &= rows.get("weight", np.ones(1)) > 0
+    keep &= (rows.get("weight", np.ones(1)) > 0) & sampling.has_weight
     rows = {role: values[keep] for role, values in rows.items()}
     if not rows["event"].any():
         raise ValueError(f"There are no events: column {event!r} marks every row as censored.")
@@ -144,7 +157,7 @@ def data(
         offset=offset,
         frame_rows=len(frame),
     )
-    return assemble(SurvivalRows.given(covariates=matrix, **rows), coords, source)
+    return sampling.added_to(assemble(SurvivalRows.given(covariates=matrix, **rows), coords, source), keep)
 
 
 def assemble(rows: SurvivalRows, coords: dict[str, np.ndarray], source: Source) -> xr.Dataset:

@@ -1,17 +1,20 @@
 """Cox's partial likelihood with Efron's rule for ties: the plug-in estimate, and its score against time."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
+from scipy.linalg import eigh
 from scipy.special import digamma, gammaln, polygamma
 
 from bvmzoo.models._approx import newton
-from bvmzoo.models._approx.influence import Influence
+from bvmzoo.models._approx.influence import Form, Influence
 from bvmzoo.models._inputs import alerts
+from bvmzoo.models._robust.sandwich import sandwich
+from bvmzoo.models._robust.units import Units
 from bvmzoo.models.cox.inputs import SurvivalRows
-from bvmzoo.models.cox.ties import frequencies
 
 
 class Estimate(NamedTuple):
@@ -81,6 +84,20 @@ class Derivatives(NamedTuple):
     residuals: np.ndarray
 
 
+class Scores(NamedTuple):
+    """For each row in the data's order, and times its weight.
+
+    Attributes:
+        residuals: Its score residual ∫ (z − mean) dM, as (row, covariate).
+        compensators: The part ∫ (z − mean) dΛ that is taken off in that.
+        expected: Its expected number of events, ∫ dΛ.
+    """
+
+    residuals: np.ndarray
+    compensators: np.ndarray
+    expected: np.ndarray
+
+
 class PartialLikelihood:
     """The risk sets of a data set. θ is in units of each covariate's standard deviation, `spread`.
 
@@ -88,10 +105,12 @@ class PartialLikelihood:
         times: The time of each tie. A tie is all the events of one stratum at one time, be it only one.
         counts: The number of its events.
         masses: Their total weight.
+        units: How the rows were sampled.
     """
 
     def __init__(self, data: xr.Dataset) -> None:
         time, event, z, entry, weight, offset, stratum = SurvivalRows.of(data)
+        self.units = Units.of(data)
         self.order = order = np.lexsort((time, stratum))
         time, entry, stratum = time[order], entry[order], stratum[order].astype(np.int64)
         self.spread = z.std(axis=0)
@@ -105,7 +124,7 @@ class PartialLikelihood:
         keys, start, self.tie = np.unique(exits[self.events], return_index=True, return_inverse=True)
         self.first, self.last = np.searchsorted(keys, [entries, exits], side="right")
         self.times = time[self.events[start]]
-        self.counts = self._in_tie(frequencies(self.weight))
+        self.counts = self._in_tie(self.units.copies[order])
         self.masses = self._in_tie(self.weight)
         self.tied = np.flatnonzero(self.counts > 1)
         self.event_sums = self._each_covariate(self._in_tie, self.weight)
@@ -162,21 +181,26 @@ class PartialLikelihood:
         of_means = at.mean * mass @ at.mean.T + mixed + mixed.T + at.gap * squares[self.tied] @ at.gap.T
         return self.z * self._exposure(at.risk, mass + excess, excess) @ self.z.T - of_means
 
-    def scores(self, at: Derivatives) -> np.ndarray:
-        """Each row's score residual ∫ (z − mean) dM, times its weight, as (row, covariate) in the data's order."""
-        excess = self.masses / self.counts * at.risk.efron.excess
-        squares = self.masses / self.counts * at.risk.efron.squares
-        expected = self._exposure(at.risk, self.masses + excess, excess)
-        scores = np.empty(self.z.shape)
+    def scores(self, at: Derivatives, factor: np.ndarray | float = 1.0) -> Scores:
+        """Each row's score, with each tie's term multiplied by a factor."""
+        mass = factor * self.masses
+        shift = at.risk.efron.excess / self.counts
+        excess = mass * shift
+        squares = mass / self.counts * at.risk.efron.squares
+        expected = self._exposure(at.risk, mass + excess, excess)
+        event_weight = self.weight[self.events] * (mass / self.masses)[self.tie]
+        residuals, compensators = np.empty((2, *self.z.shape))
         for j, (z, mean, gap_of_tied) in enumerate(zip(self.z, at.mean, at.gap, strict=True)):
             gap = np.zeros_like(mean)
             gap[self.tied] = gap_of_tied
-            seen = mean + excess / self.masses * gap
+            seen = mean + shift * gap
             left = excess * mean + squares * gap
-            own = self._exposure(at.risk, self.masses * seen + left, left) - z * expected
-            own[self.events] += self.weight[self.events] * (z[self.events] - seen[self.tie])
-            scores[j, self.order] = own
-        return scores.T
+            compensators[j] = z * expected - self._exposure(at.risk, mass * seen + left, left)
+            residuals[j] = -compensators[j]
+            residuals[j, self.events] += event_weight * (z[self.events] - seen[self.tie])
+        place = np.empty_like(self.order)
+        place[self.order] = np.arange(len(place))
+        return Scores(residuals.T[place], compensators.T[place], expected[place])
 
     def _step(self, theta: np.ndarray, _: np.ndarray) -> newton.Step[np.ndarray]:
         """Newton's step, no longer than 5 sd of a covariate, with the covariance as its state."""
@@ -203,15 +227,39 @@ class PartialLikelihood:
         return Estimate(theta + last.direction * ~infinite, infinite)
 
     def influence(self) -> Influence:
-        """In the covariates' own units. A component that is infinite is NaN."""
+        """The plug-in form, in the covariates' own units. A component that is infinite is NaN."""
         theta, infinite = self.maximise()
+        return self._influence("plug-in", theta, infinite)
+
+    def influence_at(self, theta: np.ndarray) -> Influence:
+        """One Newton step from a true θ, which is in the covariates' own units."""
+        found = self._influence("oracle", theta * self.spread, np.zeros(len(theta), dtype=bool))
+        return replace(found, centre=theta + found.pulls.sum(axis=0))
+
+    def _influence(self, form: Form, theta: np.ndarray, infinite: np.ndarray) -> Influence:
         at = self.derivatives(theta)
-        ridge = 1e-13 * self.masses.sum() * infinite.any() * np.eye(len(theta))
-        covariance = np.linalg.inv(self.information(at) + ridge)
+        ridge = 1e-13 * self.masses.sum() * np.eye(len(theta))
+        information = self.information(at) + infinite.any() * ridge
+        inverse = np.linalg.inv(information)
         units = np.where(infinite, np.nan, 1 / self.spread)
-        return Influence(
-            form="plug-in",
-            centre=theta * units,
-            pulls=self.scores(at) @ (covariance * units),
-            covariance=covariance * np.outer(units, units),
+        scores = self.scores(at)
+        pulls = scores.residuals @ (inverse * units)
+        covariance = inverse * np.outer(units, units)
+
+        # A row's information is taken to lie along its mean distance from the risk sets.
+        roots = scores.compensators / np.sqrt(np.maximum(scores.expected, 1e-300))[:, None]
+        roots = roots @ (_completion(roots.T @ roots + ridge, information + ridge) * self.spread)
+        # The baseline takes up the mean of the clusters' residuals.
+        absorbed = 0.0 if self.units.clusters is None else 1 / self.units.count
+        robust = sandwich(
+            pulls=pulls, roots=roots, covariance=covariance, units=self.units, absorbed=absorbed
         )
+        return Influence(form=form, centre=theta * units, pulls=pulls, covariance=covariance, robust=robust)
+
+
+def _completion(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """The matrix M with M′ part M = whole that changes least."""
+    if not len(part):
+        return part
+    ratios, axes = eigh(whole, part)
+    return axes * np.sqrt(np.abs(ratios)) @ axes.T @ part

@@ -4,23 +4,22 @@ from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 
+from bvmzoo.models._robust.units import Units
 from bvmzoo.models.aliases import Array
 
 # For looking a time up among edges that were computed from it.
 TOLERANCE = 1e-12
 
 
-def frequencies(weight: np.ndarray) -> np.ndarray:
-    """How many people each row stands for: its weight if all weights are whole numbers, and otherwise 1."""
-    return weight if np.array_equal(weight, weight.round()) else np.ones_like(weight)
-
-
-def people(weight: np.ndarray, event_times: np.ndarray) -> np.ndarray:
-    """`frequencies`, but weights on evenly spaced times are a life table's counts even if they are not whole."""
-    gaps = np.diff(np.unique(event_times))
+def people(data: xr.Dataset) -> np.ndarray:
+    """How many people each row stands for. On evenly spaced times, `weights` are counts even if they are not whole."""
+    gaps = np.diff(np.unique(data["time"].values[data["event"].values > 0]))
     is_table = len(gaps) > 1 and np.allclose(gaps, gaps[0], rtol=1e-6, atol=0)
-    return np.maximum(weight.round(), 1) if is_table else frequencies(weight)
+    if is_table and not data.attrs.get("sampling_weights"):
+        return np.maximum(data["weight"].values.round(), 1)
+    return Units.of(data).copies
 
 
 class Rounding(NamedTuple):

@@ -1,10 +1,13 @@
 """The efficient Gaussian of a linear functional of a density: N(mean a(Xᵢ), Var a(X)/n)."""
 
+from dataclasses import replace
+
 import numpy as np
 import xarray as xr
 
 from bvmzoo.models import checks
 from bvmzoo.models._approx.influence import Form, Influence
+from bvmzoo.models._robust.sandwich import of_equal_pulls
 from bvmzoo.models._truths import functions
 from bvmzoo.models.density.truths import POINTS, Truth
 from bvmzoo.models.records import Gaussian
@@ -24,4 +27,5 @@ def influence(data: xr.Dataset, truth: Truth | None = None) -> Influence:
     else:
         form, theta = "oracle", truth.theta
         variance = truth.masses @ (functions.values(truth.functional or np.asarray, POINTS) - theta) ** 2
-    return Influence.from_scores(form, at=theta, scores=(a - theta) / variance, covariance=variance / len(a))
+    found = Influence.from_scores(form, at=theta, scores=(a - theta) / variance, covariance=variance / len(a))
+    return replace(found, robust=of_equal_pulls(found.pulls))

@@ -6,6 +6,7 @@ import xarray as xr
 
 from bvmzoo.models import checks, planning
 from bvmzoo.models._graph.plan import Plan
+from bvmzoo.models._robust.rule import calibrates
 from bvmzoo.models._terms import index, theta_priors
 from bvmzoo.models._terms.function import Function, Ladder, Processes
 from bvmzoo.models._terms.levels import Level
@@ -21,7 +22,13 @@ _SCALE = Normal(np.log(100), 2.0)
 
 
 @checks.checks_keywords
-def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> pm.Model:
+def model(
+    data: xr.Dataset,
+    prior: Prior | None = None,
+    theta_prior: Tensor | None = None,
+    *,
+    robust: bool | None = None,
+) -> pm.Model:
     """p = exp(w)/∫exp(w), with a Gaussian process prior on w.
 
     Args:
@@ -29,15 +36,23 @@ def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | No
         prior: The prior on w, such as `RLProcess(alpha)` or `RLProcess.brownian()`. By default it is
             `RLProcess(1.5, scale="learn")`. A learned scale comes with an index that compresses long tails.
         theta_prior: Must be None, because the prior on w sets that of θ.
+        robust: Whether `compare` judges the fit against the robust Gaussian, as it does under a learned scale.
+            The posterior is the same, because a density of free shape already has the robust variance.
 
     Returns:
         A model with the variables `coef` and `theta`, and `scale` if it is learned. If the sample has point
         masses, `atom_log_odds` holds the log odds of each against the values that are not at one.
     """
-    return plan(data, prior, theta_prior).build()
+    return plan(data, prior, theta_prior, robust=robust).build()
 
 
-def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> Plan:
+def plan(
+    data: xr.Dataset,
+    prior: Prior | None = None,
+    theta_prior: Tensor | None = None,
+    *,
+    robust: bool | None = None,
+) -> Plan:
     """The arrays of `model`."""
     theta_priors.refuse_for_functional(theta_prior)
     grid = Grid.of(data)
@@ -58,7 +73,8 @@ def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | Non
     if len(grid.atoms):
         terms.append(Level(name="atom_log_odds", loc=-2.0, sd=3.0, along={"atom": grid.atoms}))
     family = DensityFamily(x, grid, functional=data["functional"].values)
-    return planning.plan("density", data, terms, family, details=Details(data["x"].attrs["long_name"]))
+    solution = planning.solve(data, terms, family)._replace(calibrated=calibrates(robust, processes))
+    return planning.finish("density", data, solution, details=Details(data["x"].attrs["long_name"]))
 
 
 def paper_prior(alpha: float, brownian: bool = False) -> RLProcess:

@@ -1,6 +1,6 @@
 """True densities on [0, 1], and samples from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.special import softmax
 from bvmzoo.models import checks
 from bvmzoo.models._inputs.recording import EXACT, Sample
 from bvmzoo.models._truths import functions
+from bvmzoo.models._truths.violations import NO_VIOLATIONS, Violations
 from bvmzoo.models.aliases import Seed
 from bvmzoo.models.contract import PriorDraw
 from bvmzoo.models.density.inputs import assemble
@@ -28,11 +29,13 @@ class Truth:
         function: The log density up to a constant, taking and returning arrays.
         functional: A function a, so that θ = E a(X). By default θ is the mean.
         beta: The regularity, if it is known. It gives the rate that the theory predicts.
+        violations: How the values depend on each other.
     """
 
     function: functions.Function
     functional: functions.Function | None = None
     beta: float | None = None
+    violations: Violations = field(default=NO_VIOLATIONS, kw_only=True)
 
     @cached_property
     def masses(self) -> np.ndarray:
@@ -61,12 +64,25 @@ class _Tilted:
 
 @checks.checks_keywords
 def truth(
-    beta: float = 2.0, theta: float | None = None, *, functional: functions.Function | None = None
+    beta: float = 2.0,
+    theta: float | None = None,
+    *,
+    functional: functions.Function | None = None,
+    serial_noise: float = 0.0,
 ) -> Truth:
-    """A truth whose log density has Hölder regularity β. Given `theta`, it is tilted until θ₀ has that value."""
+    """A truth whose log density has Hölder regularity β. Given `theta`, it is tilted until θ₀ has that value.
+
+    `serial_noise` is the correlation of successive values, in a normal copula.
+    """
+    violations = Violations(serial_noise=serial_noise)
 
     def tilted(slope: float) -> Truth:
-        return Truth(_Tilted(functions.Holder(beta), functional or np.asarray, slope), functional, beta)
+        return Truth(
+            _Tilted(functions.Holder(beta), functional or np.asarray, slope),
+            functional,
+            beta,
+            violations=violations,
+        )
 
     if theta is None:
         return tilted(0.0)
@@ -77,8 +93,8 @@ def truth(
 
 @checks.checks_keywords
 def simulate(truth: Truth, n: int, seed: Seed = None) -> xr.Dataset:
-    """n independent points, as `data` returns them."""
-    uniform = np.random.default_rng(seed).random(checks.count(n, "n"))
+    """n points, as `data` returns them."""
+    uniform = truth.violations.uniforms(checks.count(n, "n"), np.random.default_rng(seed))
     x = np.interp(uniform, np.append(0, truth.masses.cumsum()), _EDGES)
     return assemble(Sample(x, EXACT, atoms=np.zeros(0)), 0.0, 1.0, truth.functional, "x")
 

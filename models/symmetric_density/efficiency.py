@@ -1,10 +1,13 @@
 """The efficient Gaussian of the centre of a symmetric density, where no information is lost: I = ∫ f′²/f."""
 
+from dataclasses import replace
+
 import numpy as np
 import xarray as xr
 
 from bvmzoo.models import checks
 from bvmzoo.models._approx.influence import Influence
+from bvmzoo.models._robust.sandwich import of_equal_pulls
 from bvmzoo.models.records import Gaussian
 from bvmzoo.models.symmetric_density.truths import Truth
 
@@ -23,9 +26,10 @@ def influence(data: xr.Dataset, truth: Truth | None = None) -> Influence:
     x = checks.variables(data, ["x"], "symmetric_density")["x"]
     if truth is not None:
         covariance = 1 / (len(x) * truth.information)
-        return Influence.from_scores(
+        found = Influence.from_scores(
             "oracle", at=truth.theta, scores=truth.score(x - truth.theta), covariance=covariance
         )
+        return replace(found, robust=of_equal_pulls(found.pulls))
     n, theta = len(x), float(np.mean(np.quantile(x, [0.15, 0.25, 0.35, 0.65, 0.75, 0.85])))
     width, odd = 4 * np.median(np.abs(x - theta)), 2 * np.arange(np.ceil(n**0.2 - 1e-9)) + 1
     # On rounded data, a wave that spans under four steps would follow the comb of recorded values.
@@ -41,4 +45,10 @@ def influence(data: xr.Dataset, truth: Truth | None = None) -> Influence:
     others, lever = weights - slopes @ inverse, psi @ inverse
     others += lever * (np.vecdot(psi, others) / np.maximum(1 - np.vecdot(psi, lever), 0.1))[:, None]
     pulls = np.vecdot(psi, others) / (slopes.sum(axis=0) @ weights)
-    return Influence(form="plug-in", centre=theta, pulls=pulls[:, None], covariance=pulls @ pulls)
+    return Influence(
+        form="plug-in",
+        centre=theta,
+        pulls=pulls[:, None],
+        covariance=pulls @ pulls,
+        robust=of_equal_pulls(pulls[:, None]),
+    )

@@ -8,6 +8,7 @@ from bvmzoo.models import checks, planning
 from bvmzoo.models._graph.plan import Plan
 from bvmzoo.models._graph.trees import Stored
 from bvmzoo.models._inputs.recording import Rounding
+from bvmzoo.models._robust.rule import calibrates
 from bvmzoo.models._terms import theta_priors
 from bvmzoo.models._terms.function import Function, Ladder, Processes
 from bvmzoo.models._terms.term import Normal
@@ -24,7 +25,13 @@ _SCALE = Normal(np.log(2), 1.5)
 
 
 @checks.checks_keywords
-def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> pm.Model:
+def model(
+    data: xr.Dataset,
+    prior: Prior | None = None,
+    theta_prior: Tensor | None = None,
+    *,
+    robust: bool | None = None,
+) -> pm.Model:
     """x has the density f(x − θ), where f is Student's density times the exponential of an even process.
 
     Args:
@@ -32,14 +39,22 @@ def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | No
         prior: A cosine `SeriesProcess`, or a mixture of them. By default α = 2 and the scale is learned.
         theta_prior: A PyMC distribution made with `.dist`. By default θ is uniform. Either way, θ is kept
             within the range of the sample.
+        robust: Whether `compare` judges the fit against the robust Gaussian, as it does under a learned scale.
+            The posterior is the same, because a density of free shape already has the robust variance.
 
     Returns:
         A model with the variables `theta` and `coef`, and `scale` if it is learned.
     """
-    return plan(data, prior, theta_prior).build()
+    return plan(data, prior, theta_prior, robust=robust).build()
 
 
-def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> Plan:
+def plan(
+    data: xr.Dataset,
+    prior: Prior | None = None,
+    theta_prior: Tensor | None = None,
+    *,
+    robust: bool | None = None,
+) -> Plan:
     """The arrays of `model`."""
     x = checks.variables(data, ["x"], "symmetric_density")["x"]
     processes = Processes.of(prior, default=DEFAULT_PRIOR, n=len(x))
@@ -72,7 +87,13 @@ def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | Non
     )
     details = Details(data["x"].attrs["long_name"])
     return planning.assemble(
-        "symmetric_density", data, each, observation, theta_prior=theta_prior, details=details
+        "symmetric_density",
+        data,
+        each,
+        observation,
+        theta_prior=theta_prior,
+        details=details,
+        calibrated=calibrates(robust, processes),
     )
 
 

@@ -1,6 +1,6 @@
 """True symmetric densities, and samples from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -11,6 +11,7 @@ from scipy.special import softmax
 
 from bvmzoo.models import checks
 from bvmzoo.models._truths import functions
+from bvmzoo.models._truths.violations import NO_VIOLATIONS, Violations
 from bvmzoo.models.aliases import Seed
 from bvmzoo.models.contract import PriorDraw
 from bvmzoo.models.symmetric_density.inputs import assemble
@@ -28,11 +29,13 @@ class Truth:
         theta: The centre.
         function: The log of the centred density up to a constant, on the whole line. Its spread should be near 1.
         width: If given, the model bends a Cauchy density of this width. By default each sample sets the base.
+        violations: How the values depend on each other.
     """
 
     theta: float
     function: functions.Function
     width: float | None = None
+    violations: Violations = field(default=NO_VIOLATIONS, kw_only=True)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "theta", functions.scalar(self.theta))
@@ -77,17 +80,28 @@ class _Shape:
 
 
 @checks.checks_keywords
-def truth(beta: float = 2.0, theta: float = 0.3, *, shape: Literal["heavy", "bimodal"] = "heavy") -> Truth:
-    """Student's t with 3 degrees of freedom, or two normal modes, bent by a function of Hölder regularity β."""
+def truth(
+    beta: float = 2.0,
+    theta: float = 0.3,
+    *,
+    shape: Literal["heavy", "bimodal"] = "heavy",
+    serial_noise: float = 0.0,
+) -> Truth:
+    """Student's t with 3 degrees of freedom, or two normal modes, bent by a function of Hölder regularity β.
+
+    `serial_noise` is the correlation of successive values, in a normal copula.
+    """
     if shape not in ("heavy", "bimodal"):
         raise ValueError(f"shape must be 'heavy' or 'bimodal', not {shape!r}.")
-    return Truth(theta, _Shape(shape, functions.Holder(beta, 0.1)))
+    return Truth(
+        theta, _Shape(shape, functions.Holder(beta, 0.1)), violations=Violations(serial_noise=serial_noise)
+    )
 
 
 @checks.checks_keywords
 def simulate(truth: Truth, n: int, seed: Seed = None) -> xr.Dataset:
-    """n independent points, as `data` returns them."""
-    uniform = np.random.default_rng(seed).random(checks.count(n, "n"))
+    """n points, as `data` returns them."""
+    uniform = truth.violations.uniforms(checks.count(n, "n"), np.random.default_rng(seed))
     return assemble(
         truth.theta + np.tan(np.interp(uniform, np.append(0, truth.masses.cumsum()), _ANGLES)),
         "x",

@@ -1,11 +1,14 @@
 """The efficient Gaussian of a linear functional in white noise: N(Σ aⱼXⱼ, ‖a‖²/n)."""
 
+from dataclasses import replace
+
 import numpy as np
 import xarray as xr
 
 from bvmzoo.models._approx.influence import Influence
+from bvmzoo.models._robust.variance import RobustVariance
 from bvmzoo.models.records import Gaussian
-from bvmzoo.models.white_noise.inputs import Spectrum
+from bvmzoo.models.white_noise.inputs import Spectrum, samples
 from bvmzoo.models.white_noise.truths import Truth, padded
 
 
@@ -20,8 +23,23 @@ def influence(data: xr.Dataset, truth: Truth | None = None) -> Influence:
     noise = sd[0] ** 2 if data.attrs["known_noise"] else np.mean(x[len(x) // 2 :] ** 2)
     variance = noise * functional @ functional
     if truth is None:
-        return Influence(
+        found = Influence(
             form="plug-in", centre=functional @ x, pulls=np.zeros((len(x), 1)), covariance=variance
         )
-    scores = functional * (x - padded(truth.coefficients, len(x))) / variance
-    return Influence.from_scores("oracle", at=truth.theta, scores=scores, covariance=variance)
+    else:
+        scores = functional * (x - padded(truth.coefficients, len(x))) / variance
+        found = Influence.from_scores("oracle", at=truth.theta, scores=scores, covariance=variance)
+    return replace(found, robust=_robust(x, functional, least=variance))
+
+
+def _robust(x: np.ndarray, functional: np.ndarray, *, least: float) -> RobustVariance:
+    """Σ a(t)² × the noise's variance at t, where the upper half of the spectrum stands for the noise.
+
+    Serial noise is weakest in that half, and in the lower one it looks like signal. So the result is never below
+    the model's variance, `least`.
+    """
+    is_upper = np.arange(len(x)) >= len(x) // 2
+    weights = samples(functional) ** 2
+    variance = weights @ samples(x * is_upper) ** 2 / (len(x) * is_upper.sum())
+    freedom = is_upper.mean() * weights.sum() ** 2 / (weights @ weights)
+    return RobustVariance(np.array([[max(variance, least)]]), np.array([max(freedom, 1.0)]))

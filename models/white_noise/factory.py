@@ -1,5 +1,6 @@
 """From noisy coefficients to a PyMC model, or to θ's exact posterior."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +10,15 @@ import xarray as xr
 from bvmzoo.models import checks, planning
 from bvmzoo.models._approx import exact
 from bvmzoo.models._graph.plan import Plan
+from bvmzoo.models._robust.rule import calibrates
 from bvmzoo.models._terms import theta_priors
 from bvmzoo.models._terms.function import Function, Ladder, Processes
 from bvmzoo.models._terms.levels import Level
 from bvmzoo.models._terms.term import Block, Blocked
 from bvmzoo.models.aliases import Tensor
 from bvmzoo.models.records import ExactPosterior
-from bvmzoo.models.white_noise.family import SequenceFamily
+from bvmzoo.models.white_noise.efficiency import efficient_gaussian
+from bvmzoo.models.white_noise.family import SequenceFamily, Stretch
 from bvmzoo.models.white_noise.inputs import Details, Spectrum
 from bvmzoo.priors import Prior, SeriesProcess
 
@@ -24,7 +27,13 @@ _SIZES = (17, 33, 65, 129, 257, 513, 1025, 2049)
 
 
 @checks.checks_keywords
-def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> pm.Model:
+def model(
+    data: xr.Dataset,
+    prior: Prior | None = None,
+    theta_prior: Tensor | None = None,
+    *,
+    robust: bool | None = None,
+) -> pm.Model:
     """Xⱼ = fⱼ + ξⱼ/√n, with a series prior on f.
 
     Args:
@@ -32,11 +41,13 @@ def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | No
         prior: A trigonometric or fourier `SeriesProcess`, or a mixture of them. By default it is trigonometric
             with α = 1 and a learned scale.
         theta_prior: Must be None, because the prior on f sets that of θ.
+        robust: Whether to widen θ and the bands to the robust variance, which allows for noise that is larger
+            than `noise` says, or that changes over time. By default it does, unless the prior has a fixed scale.
 
     Returns:
         A model with the variables `coef` and `theta`, and `scale`, `level` and `noise` where they are unknown.
     """
-    return plan(data, prior, theta_prior).build()
+    return plan(data, prior, theta_prior, robust=robust).build()
 
 
 class Specification(NamedTuple):
@@ -91,23 +102,43 @@ class Specification(NamedTuple):
         return exact.integrate(self.family, blocks, noise=self.family.noise, n_rows=n_rows, theta=theta)
 
 
-def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> Plan:
+def plan(
+    data: xr.Dataset,
+    prior: Prior | None = None,
+    theta_prior: Tensor | None = None,
+    *,
+    robust: bool | None = None,
+) -> Plan:
     """The arrays of `model`."""
     theta_priors.refuse_for_functional(theta_prior)
     specified = Specification.of(data, prior)
     details = Details(float(data.attrs["start"]), float(data.attrs["length"]), list(data.attrs["names"]))
     family = specified.family
-    return planning.plan(
-        "white_noise", data, specified.terms, family, details=details, estimand=family.with_theta
-    )
+    solution = planning.solve(data, specified.terms, family, estimand=family.with_theta)
+    if calibrates(robust, specified.function.processes):
+        stretch = _stretch(data, centre=float(planning.likeliest(solution.each).theta))
+        solution = solution._replace(family=replace(family, stretch=stretch), calibrated=True)
+    return planning.finish("white_noise", data, solution, details=details)
+
+
+def _stretch(data: xr.Dataset, *, centre: float) -> Stretch:
+    gaussian = efficient_gaussian(data)
+    return Stretch(centre, float(gaussian.robust_sd / gaussian.sd))
 
 
 @checks.checks_keywords
-def exact_posterior(data: xr.Dataset, prior: Prior | None = None) -> ExactPosterior:
-    """θ's posterior under `model(data, prior)`. With a fixed scale and known noise it uses every coefficient."""
+def exact_posterior(
+    data: xr.Dataset, prior: Prior | None = None, *, robust: bool | None = None
+) -> ExactPosterior:
+    """θ's posterior under `model`. With a fixed scale and known noise it uses every coefficient."""
     specified = Specification.of(data, prior)
     each = [specified.integrate(blocks) for blocks in specified.exact_blocks()]
-    return exact.posterior(each, specified.function.processes)
+    plain = exact.posterior(each, specified.function.processes)
+    if not calibrates(robust, specified.function.processes):
+        return plain
+    grid = _stretch(data, centre=float(plain.mean))(plain.grid.values)
+    with np.errstate(divide="ignore"):
+        return ExactPosterior.of(grid, np.log(plain.density), weights=plain.weights, calibrated=True)
 
 
 def paper_prior(alpha: float) -> SeriesProcess:

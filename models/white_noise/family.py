@@ -27,12 +27,26 @@ def signal(coefs: Sequence[np.ndarray]) -> np.ndarray:
     return np.append(coef[0] + sum(level), coef[1:])
 
 
+class Stretch(NamedTuple):
+    """θ is `factor` times as far from `centre` as the functional of f is. It has no prior of its own to weigh."""
+
+    centre: Array
+    factor: Array
+
+    def __call__(self, functional: Array) -> Array:
+        return self.centre + self.factor * (functional - self.centre)
+
+
 @dataclass(frozen=True, eq=False)
 class SequenceFamily:
-    """Xⱼ ~ N(fⱼ, (noise × sd)²), where fⱼ = 0 past the last term. It is its own `Likelihood`."""
+    """Xⱼ ~ N(fⱼ, (noise × sd)²), where fⱼ = 0 past the last term. It is its own `Likelihood`.
+
+    A calibrated model has a `stretch`.
+    """
 
     spectrum: Spectrum
     known_noise: bool
+    stretch: Stretch | None = None
 
     @cached_property
     def predictor(self) -> Normal:
@@ -72,6 +86,8 @@ class SequenceFamily:
             x=Stored("x_data", self.spectrum.x, ("coefficient",)),
             sd=Stored("sd", self.spectrum.sd, ("coefficient",)),
             functional=Stored("functional", self.spectrum.functional[: blocks[-1].size]),
+            stretch=self.stretch
+            and Stretch(self.stretch.centre, Stored("stretch", np.array(self.stretch.factor))),
         )
 
 
@@ -79,11 +95,13 @@ class _SequenceData(NamedTuple):
     x: Array
     sd: Array
     functional: Array
+    stretch: Stretch | None
 
     def add(self, variables: Variables) -> None:
         coefs = variables.coefs
         f = pt.inc_subtensor(coefs["coef"][0], coefs["level"]) if "level" in coefs else coefs["coef"]
-        pm.Deterministic("theta", (self.functional * f).sum())
+        theta = (self.functional * f).sum()
+        pm.Deterministic("theta", theta if self.stretch is None else self.stretch(theta))
         mean = _Padded(f, like_x=self.sd, like_f=self.functional)
         observe("x", self.x, NormalLaw(mean, variables.noise, self.sd), dim="coefficient")
 

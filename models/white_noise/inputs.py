@@ -83,6 +83,12 @@ def coefficients(values: np.ndarray) -> np.ndarray:
     return np.append(spectrum[0].real, np.sqrt(2) * spectrum[1:].conj().view(float))
 
 
+def samples(coefficients: np.ndarray) -> np.ndarray:
+    """The function at as many even points as it has coefficients. This undoes `coefficients`."""
+    waves = (coefficients[1::2] - 1j * coefficients[2::2]) / np.sqrt(2)
+    return np.fft.irfft(np.append(coefficients[0], waves), len(coefficients)) * len(coefficients)
+
+
 def assemble(x: np.ndarray, sd: float, functional: np.ndarray) -> xr.Dataset:
     """The Dataset that every function of the model reads: Xⱼ, its noise, and the functional's coefficients."""
     columns = x, np.full(len(x), sd), functional

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from bvmzoo.models import checks
 from bvmzoo.models._results import bands
 from bvmzoo.models._results.fit import Fit
+from bvmzoo.models.white_noise.family import Stretch
 from bvmzoo.models.white_noise.inputs import Details
 
 
@@ -18,7 +19,10 @@ def predict(idata: xr.DataTree, t: ArrayLike | None = None, *, ci_prob: float = 
     function = fit.function()
 
     def curve(times: np.ndarray) -> np.ndarray:
-        return fit.level() + function((times - window.start) / window.length)
+        values = fit.level() + function((times - window.start) / window.length)
+        if not fit.has("stretch"):
+            return values
+        return Stretch(values.mean(axis=1, keepdims=True), fit.constant("stretch"))(values)
 
     reference = window.start + np.linspace(0, window.length, max(201, 2 * function.coef.shape[1]))
     return bands.curve_dataset(curve, t, reference, "t", window.names, ci_prob)

@@ -1,6 +1,6 @@
 """True signals of regularity β, and white-noise data drawn from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -9,6 +9,7 @@ import xarray as xr
 
 from bvmzoo.models import checks
 from bvmzoo.models._truths import functions
+from bvmzoo.models._truths.violations import NO_VIOLATIONS, Violations
 from bvmzoo.models.aliases import Seed
 from bvmzoo.models.contract import PriorDraw
 from bvmzoo.models.white_noise.inputs import assemble, coefficients
@@ -26,12 +27,14 @@ class Truth:
         functional: A function a on [0, 1], so that θ = ∫ a f. By default a = 1.
         rest: The squared norm of the coefficients past those given.
         beta: The regularity, if it is known. It gives the rate that the theory predicts.
+        violations: How the noise breaks the model's assumptions.
     """
 
     coefficients: Any
     functional: functions.Function | None = None
     rest: float = 0.0
     beta: float | None = None
+    violations: Violations = field(default=NO_VIOLATIONS, kw_only=True)
 
     def __post_init__(self) -> None:
         given = self.coefficients
@@ -81,6 +84,10 @@ def truth(
     functional: functions.Function | None = None,
     alpha: float | None = None,
     n: float | None = None,
+    unequal_variances: float = 0.0,
+    heavy_tails: float | None = None,
+    serial_noise: float = 0.0,
+    wrong_error_bars: float = 1.0,
 ) -> Truth:
     """A truth of regularity β.
 
@@ -93,6 +100,10 @@ def truth(
         functional: See `Truth`.
         alpha: For "spike", the prior's regularity.
         n: For "spike", the sample size.
+        unequal_variances: How much the noise's log variance rises with one sd of time.
+        heavy_tails: The degrees of freedom of Student noise.
+        serial_noise: The correlation of the noise in successive samples.
+        wrong_error_bars: The noise's true sd over the one that the data state.
     """
     beta, rest = checks.positive(beta, "beta"), 0.0
     if kind == "spike":
@@ -105,11 +116,17 @@ def truth(
         rest = float(np.trapezoid(later ** (-2 * beta) / _DIVISORS[kind](later) ** 2, np.log(later)))
     else:
         raise ValueError(f"There is no kind {kind!r}. {checks.nearest(kind, [*_DIVISORS, 'spike'])}")
-    found = Truth(values, functional, rest, beta)
+    violations = Violations(
+        unequal_variances=unequal_variances,
+        heavy_tails=heavy_tails,
+        serial_noise=serial_noise,
+        wrong_error_bars=wrong_error_bars,
+    )
+    found = Truth(values, functional, rest, beta, violations=violations)
     if theta is None:
         return found
     size, step = max(len(values), len(found.weights)), (theta - found.theta) / (found.weights @ found.weights)
-    return Truth(padded(values, size) + step * padded(found.weights, size), functional, rest, beta)
+    return replace(found, coefficients=padded(values, size) + step * padded(found.weights, size))
 
 
 @checks.checks_keywords
@@ -117,7 +134,11 @@ def simulate(truth: Truth, n: int, seed: Seed = None) -> xr.Dataset:
     """Xⱼ = f₀ⱼ + ξⱼ/√n for the first 8√n coefficients, from 255 to 16,383 of them. n may be up to 10¹²."""
     n = checks.count(n, "n", MAX_N)
     size = int(np.clip(8 * np.sqrt(n), 255, _MOST_OBSERVED)) | 1
-    x = padded(truth.coefficients, size) + np.random.default_rng(seed).standard_normal(size) / np.sqrt(n)
+    noise = truth.violations.noise(np.arange(size), np.random.default_rng(seed))
+    if truth.violations != NO_VIOLATIONS:
+        # Only white noise is the same in time as in the basis.
+        noise = coefficients(noise) * np.sqrt(size)
+    x = padded(truth.coefficients, size) + noise / np.sqrt(n)
     return assemble(x, n**-0.5, padded(truth.weights, size))
 
 

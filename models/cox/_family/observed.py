@@ -17,6 +17,9 @@ from bvmzoo.models.cox._family.moments import Moments, expand
 from bvmzoo.models.cox.hazard import Hazards, cell_of
 from bvmzoo.models.cox.inputs import SurvivalRows
 
+# The variable that holds the coefficients of γ̂.
+DIRECTION = "gamma_coef"
+
 
 class SurvivalData(NamedTuple):
     """What the observed times need beside the free variables.
@@ -25,6 +28,7 @@ class SurvivalData(NamedTuple):
         rows: The user's data.
         cells: How the follow-up is divided.
         basis: The baseline's basis on the cells.
+        gamma: The design of the term for γ̂ on the cells of all strata, if there is that term.
         log_span: The log of the follow-up's length, which is the prior's unit of time.
         jump_cells: The cells that have a hazard of their own, if any do.
         mode: θ and each cell's log hazard at the posterior mode, about which the sums are expanded.
@@ -33,6 +37,7 @@ class SurvivalData(NamedTuple):
     rows: SurvivalRows
     cells: Cells
     basis: Array
+    gamma: Array | None
     log_span: Array
     jump_cells: Array | None
     mode: tuple[Array, Array]
@@ -42,6 +47,8 @@ class SurvivalData(NamedTuple):
         log_rate = on_points(coefs["coef"], self.basis, variables.component) - self.log_span
         if "level" in coefs:
             log_rate += coefs["level"][..., None]
+        if self.gamma is not None:
+            log_rate += pt.dot(self.gamma, coefs[DIRECTION]).reshape(log_rate.shape)
         if self.jump_cells is not None:
             log_rate = log_rate[..., self.jump_cells].set(coefs["jump_rate"])
         law = SurvivalLaw(

@@ -11,6 +11,7 @@ from scipy.stats import chi2
 from bvmzoo.models import checks
 from bvmzoo.models._inputs import frames, labels
 from bvmzoo.models._results import bands
+from bvmzoo.models._robust.units import Units
 from bvmzoo.models.aliases import Seed
 from bvmzoo.models.cox._outputs.posterior import Posterior
 from bvmzoo.models.cox.hazard import Hazards
@@ -104,7 +105,7 @@ def check_survival(
     observed, summaries, p_values = [], [], []
     for code in range(len(groups.categories)):
         own, weight = np.flatnonzero(groups.codes == code), data["weight"].values
-        counted = np.array_equal(weight, weight.round()) and weight.sum() <= max(len(weight), 1_000_000)
+        counted = Units.of(data).sampling_weights is None and weight.sum() <= max(len(weight), 1_000_000)
         own = np.repeat(own, weight[own].astype(int)) if counted else own
         time, event, z, entry, weight, offset, stratum = (column[own] for column in SurvivalRows.of(data))
         weight = np.ones(len(own)) if counted else weight
@@ -144,7 +145,8 @@ def check_proportional_hazards(fit: xr.DataTree | xr.Dataset, *, level: float = 
     """Test each coefficient for a drift over time, by Grambsch and Therneau's score test.
 
     The alternative is θ(t) = θ + trend × g(t), where g is the centred rank of t among the events, running
-    from −1/2 to 1/2. It uses the partial likelihood, so it does not depend on the prior.
+    from −1/2 to 1/2. It uses the partial likelihood, so it does not depend on the prior. With clusters or
+    sampling weights, the score's variance is a robust one.
 
     Args:
         fit: A fit of `cox.model`, or the result of `cox.data`.
@@ -166,9 +168,14 @@ def check_proportional_hazards(fit: xr.DataTree | xr.Dataset, *, level: float = 
     )
     score = (at.residuals @ g)[~infinite]
     variance = drift - mixed @ np.linalg.solve(plain, mixed)
+    information = np.diag(variance)
+    if not partial.units.is_simple:
+        of_theta, of_trend = (partial.scores(at, g**power).residuals[:, ~infinite] for power in range(2))
+        totals = partial.units.totals(of_trend - of_theta @ np.linalg.solve(plain, mixed))
+        variance = totals.T @ totals
     trend, sd = np.full((2, len(theta)), np.nan)
     with np.errstate(divide="ignore", invalid="ignore"):
-        trend[~infinite], sd[~infinite] = score / np.diag(variance), np.diag(variance) ** -0.5
+        trend[~infinite], sd[~infinite] = score / information, np.sqrt(np.diag(variance)) / information
         p_value = chi2.sf((trend / sd) ** 2, 1)
     order = np.argsort(p_value)
     violated = np.empty(len(theta), dtype=bool)

@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 
 from bvmzoo.models import checks
 from bvmzoo.models._inputs import frames, labels
+from bvmzoo.models._inputs.sampling import with_clusters
 from bvmzoo.models._results.fit import Fit
 from bvmzoo.models.aliases import Duration, Frame
+from bvmzoo.models.cox._family.observed import DIRECTION
 from bvmzoo.models.cox.hazard import Hazards, cell_of
 from bvmzoo.models.cox.inputs import Source, SurvivalRows, assemble, strata_of
 from bvmzoo.models.cox.jumps import INSTANT
@@ -43,16 +45,18 @@ class Posterior(Fit):
         self.baseline = cache(self._baseline)
 
     def log_hazard(self, stratum: int, times: np.ndarray, *, instants: bool = False) -> np.ndarray:
-        """The log baseline hazard, as (time, draw). It is smooth but for jumps, and level past the outer midpoints.
+        """The log baseline hazard, as (time, draw). It is smooth but for jumps and the term for γ̂.
 
         A jump that takes an instant has no hazard to show, and is left out unless `instants` is set.
         """
         group = stratum if self.strata else None
         inside = np.clip(times, self.edges[:2].mean(), self.edges[-2:].mean())
         logs = self.function(group=group)(inside) + self.level(group) - self.constant("log_span")
+        cells = cell_of(self.edges, times)
+        if self.has("gamma"):
+            logs += self.constant("gamma")[stratum * (len(self.edges) - 1) + cells] @ self.draws(DIRECTION).T
         if self.has("jump_cells"):
             rates = self.draws("jump_rate")[:, stratum] if self.strata else self.draws("jump_rate")
-            cells = cell_of(self.edges, times)
             for cell, rate in zip(self.constant("jump_cells").astype(int), rates.T, strict=True):
                 if instants or self.edges[cell] < self.edges[cell + 1] * (1 - 2 * INSTANT):
                     logs[cells == cell] = rate
@@ -66,7 +70,10 @@ class Posterior(Fit):
         """The data that were fitted."""
         rows = SurvivalRows(self.observed("time"), *map(self.constant, SurvivalRows._fields[1:]))
         coords = {dim: self.labels(dim) for dim in ("row", "covariate", *["stratum"] * bool(self.strata))}
-        return assemble(rows, coords, self.source)
+        data = assemble(rows, coords, self.source)
+        if self.description.details.get("sampling_weights"):
+            data = data.assign_attrs(sampling_weights=1)
+        return with_clusters(data, self.constant("cluster_index")) if self.has("cluster_index") else data
 
     def rows(self, frame: Frame | None) -> Rows:
         """New rows, encoded as the fitted ones were. With no frame, the average row of each stratum."""

@@ -20,10 +20,13 @@ def hazard_ratios(idata: xr.DataTree, *, ci_prob: float = 0.95) -> Table:
 
     Returns:
         The posterior median `hazard_ratio` with its `lower` and `upper` limits, and the partial-likelihood
-        estimate `partial` with its Wald limits `partial_lower` and `partial_upper`.
+        estimate `partial` with its Wald limits `partial_lower` and `partial_upper`. Those are robust if the fit is
+        calibrated.
     """
     fit, side = Posterior(idata), bands.tail(ci_prob)
     gaussian, levels = efficient_gaussian(fit.data()), (0.5, side, 1 - side)
+    if fit.description.calibrated:
+        gaussian = gaussian.robust
     logs = [*np.quantile(fit.theta, levels, axis=0), *(gaussian.quantile(level).values for level in levels)]
     names = ("hazard_ratio", "lower", "upper", "partial", "partial_lower", "partial_upper")
     with np.errstate(over="ignore"):
