@@ -102,7 +102,9 @@ def _study(
         if len(options.get(name, ())) == 1:
             (options[name],) = options[name]
     if truth_option:
-        keywords = dict(truth_option) | ({"theta": options.pop("theta")} if "theta" in options else {})
+        keywords: dict[str, Any] = dict(truth_option) | (
+            {"theta": options.pop("theta")} if "theta" in options else {}
+        )
         truths = partial(cast(Model, subject).truth, **keywords)
         options["truth"] = truths if "beta" in options else truths()
     result = getattr(experiments, study)(subject, **options)

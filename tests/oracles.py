@@ -71,6 +71,7 @@ class DenseCox:
     def __init__(self, idata):
         self.idata, self.edges = idata, constant(idata, "edges")
         self.waves = basis(idata, prior_index(idata, middles(self.edges)))
+        self.waves -= basis(idata, middles(np.linspace(0, 1, 65))).mean(axis=1, keepdims=True)
         self.time, self.event = idata["observed_data"]["time"].values, constant(idata, "event")
         self.z = constant(idata, "covariates") - constant(idata, "centre")
         self.weight, self.offset = constant(idata, "weight"), constant(idata, "offset")
@@ -79,6 +80,8 @@ class DenseCox:
     def rates(self, values):
         """The hazard at the central covariates, as (draw, stratum, cell)."""
         logs = values["level"][..., None] + values["coef"] @ self.waves - np.log(np.ptp(self.edges))
+        if "gamma_coef" in values:
+            logs += (values["gamma_coef"] @ constant(self.idata, "gamma").T).reshape(logs.shape)
         if "jump_rate" in values:
             logs[..., constant(self.idata, "jump_cells").astype(int)] = values["jump_rate"]
         return np.exp(logs).reshape(len(logs), -1, logs.shape[-1])
@@ -115,15 +118,17 @@ class DenseCox:
         return self.log_likelihoods(values).sum(axis=1)
 
     def prior(self):
-        """The mean and precision of θ and of the level, under the default prior."""
+        """The mean and precision of θ, the level and any coefficients of γ̂, under the default prior."""
         n_strata = self.stratum.max() + 1
         exposure = self.weight * np.exp(self.offset) @ (self.time - constant(self.idata, "entry"))
         level = np.log(self.weight @ self.event / exposure * np.ptp(self.edges))
         covariance = np.atleast_2d(np.cov(self.z.T, bias=True, aweights=self.weight))
-        return {
+        priors = {
             "theta": (np.zeros(len(covariance)), covariance / 16),
-            "level": (np.full(n_strata, level), np.eye(n_strata) / (10 if n_strata == 1 else 3) ** 2),
+            "level": (np.full(n_strata, level), np.eye(n_strata) / (2 if n_strata == 1 else 3) ** 2),
+            "gamma_coef": (np.zeros(len(covariance)), np.eye(len(covariance))),
         }
+        return {name: prior for name, prior in priors.items() if name in self.idata["posterior"]}
 
     def assert_balanced(self):
         """The log posterior's slope in θ and in the level has mean 0, and covariance −1 with that parameter.
@@ -143,7 +148,7 @@ class DenseCox:
                 assert_mean(by_chain(self.idata, slope * (own[:, j] - own[:, j].mean())), -1)
 
     def importance_sample(self):
-        return importance_sample(self.idata, self.log_likelihood, stats.norm(np.log(30), 1.25), self.prior())
+        return importance_sample(self.idata, self.log_likelihood, stats.norm(np.log(3), 1), self.prior())
 
 
 def expansion(function, centre, steps):

@@ -38,12 +38,12 @@ def fit_plan(plan, seed=1, **options):
 
 
 @cache
-def case(name):
+def case(name, robust=None):
     """A model's module, a truth, 1,000 points from that truth, and their fit under the default prior."""
     module = contract.by_name(name)
     truth = module.truth(beta=2.5)
     data = module.simulate(truth, n=1000, seed=3)
-    return module, truth, data, fit(module.model(data), log_likelihood=True)
+    return module, truth, data, fit(module.model(data, robust=robust), log_likelihood=True)
 
 
 def density(model, *, fused=True):

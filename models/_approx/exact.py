@@ -71,7 +71,7 @@ def integrate(
     )
     roots = [block.prior_roots(1)[1][0] for block in others]
     regression = Regression(
-        counts=[n_rows],
+        counts=[round(n_rows)],
         scale=function.scale or UNSCALED,
         noise=noise and noise.prior,
         precision=block_diag(np.eye(0), *(root.T @ root for root in roots)),

@@ -29,16 +29,16 @@ class Widening(NamedTuple):
     """The map for each block by name, and the coordinates of the mode as (stratum, case)."""
 
     blocks: dict[str, BlockWidening]
-    origin: np.ndarray | float
+    origin: np.ndarray
 
     def coordinates(self, draws: Mapping[str, np.ndarray]) -> np.ndarray:
         """The coordinates of draws whose first axis is the draw, as (stratum, draw, case)."""
-        total = 0.0
-        for name, (reading, _) in self.blocks.items():
-            if reading is not None:
-                by_stratum = draws[name].reshape(len(draws[name]), -1, reading.shape[1]).swapaxes(0, 1)
-                total += by_stratum @ reading
-        return total - (np.expand_dims(self.origin, 1) if np.ndim(self.origin) else 0.0)
+        terms = [
+            draws[name].reshape(len(draws[name]), -1, reading.shape[1]).swapaxes(0, 1) @ reading
+            for name, (reading, _) in self.blocks.items()
+            if reading is not None
+        ]
+        return np.sum(terms, axis=0) - self.origin[:, None]
 
     def applied(self, draws: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The draws of each block that changes."""

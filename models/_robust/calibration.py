@@ -55,7 +55,7 @@ def warped(each: Sequence[Approximation], family: Family, warp: Warp) -> tuple[l
 
 def _stacked(maps: Sequence[Widening]) -> list[Stored]:
     """Zeros pad a component that has fewer terms or axes."""
-    containers = [Stored(ORIGIN, whitening.stacked(*(np.asarray(own.origin) for own in maps)))]
+    containers = [Stored(ORIGIN, whitening.stacked(*(own.origin for own in maps)))]
     for block in maps[0].blocks:
         for name, versions in zip(
             BlockWidening.containers(block),

@@ -51,20 +51,19 @@ class Axes(NamedTuple):
             share = (own.information / own.precision).max(axis=0)
             takes_part = not block.is_theta and own.in_groups == family.has_strata
             chosen.append(np.flatnonzero(takes_part & (share > _LEAST_SHARE))[-_MOST_AXES:])
-        size = found.blocks[0].size
+        size = np.size(found.theta)
         starts = size + np.cumsum([0, *map(len, chosen)])
         pushes = [np.zeros((*own.score.shape, starts[-1])) for own in conditionals]
-        pushes[0][..., :size] = conditionals[0].inverse
+        if size:
+            pushes[0][..., :size] = conditionals[0].inverse
         for push, own, axes, start in zip(pushes, conditionals, chosen, starts, strict=False):
             push[:, axes, start + np.arange(len(axes))] = own.precision[:, axes] ** -0.5
         moves = follow(conditionals, pushes)
         changes = [own.rotation @ move for own, move in zip(conditionals, moves, strict=True)]
-        from_prior = 0
+        from_prior = 0.0
         for own, move in zip(conditionals, moves, strict=True):
-            along = (
-                move[..., size:] if family.has_strata else move[..., size:].reshape(1, -1, starts[-1] - size)
-            )
-            from_prior += own.prior_precision * along.mT @ along
+            along = move[..., size:] if family.has_strata else np.concatenate(move[..., size:])[None]
+            from_prior = from_prior + own.prior_precision * along.mT @ along
         return cls(
             chosen=chosen,
             along_theta=[change[..., :size] for change in changes],

@@ -70,7 +70,7 @@ def widening(
         if block.size:
             blocks[block.name] = BlockWidening(reading=reading, change=None if block.is_theta else change)
     modes = {block.name: coef[None] for block, coef in zip(found.blocks, found.coefs, strict=True)}
-    unplaced = Widening(blocks, origin=0.0)
+    unplaced = Widening(blocks, origin=np.zeros((1, 1)))
     return unplaced._replace(origin=unplaced.coordinates(modes)[:, 0])
 
 
@@ -92,8 +92,9 @@ def _readings(found: Approximation, axes: Axes, warp: Warp, *, n_strata: int) ->
             readings[:at], np.split(couplings, np.cumsum(widths[:at]), 2), strict=False
         ):
             reading[..., cases] = coupling.mT
-    readings[0] = warp.matrix.T @ readings[0]
-    readings[0][..., :size] = np.eye(size)
+    if size:
+        readings[0] = warp.matrix.T @ readings[0]
+        readings[0][..., :size] = np.eye(size)
     return [*readings, *[None] * (len(found.blocks) - len(readings))]
 
 

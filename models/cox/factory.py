@@ -75,10 +75,9 @@ def plan(
     cells: int | None = None,
 ) -> Plan:
     """The arrays of `model`."""
+    events = SurvivalRows.of(data).event
     units = Units.of(data)
-    _refuse_thin_strata(
-        data.sizes.get("stratum", 1), n_events=float(units.copies @ SurvivalRows.of(data).event)
-    )
+    _refuse_thin_strata(data.sizes.get("stratum", 1), n_events=float(units.copies @ events))
     processes = Processes.of(prior, default=DEFAULT_PRIOR, n=units.copies.sum())
     is_calibrated = calibrates_sample(robust, processes, units, by_default=not units.is_simple)
     if is_calibrated and units.sampling_weights is not None:

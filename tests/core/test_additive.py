@@ -133,7 +133,7 @@ def predictor_by_hand(source, values, df, fitted):
 @pytest.mark.parametrize("family", LAWS)
 def test_each_familys_likelihood_is_that_of_scipy(family):
     df, regression = frame(family), AdditiveModel("y", TERMS, family=family)
-    model = regression.model(regression.data(df))
+    model = regression.model(regression.data(df), robust=False)
     point = jittered(model)
     values = values_at(model, point)
     law = LAWS[family](predictor_by_hand(model, values, df, df), values.get("noise"))
@@ -204,7 +204,7 @@ def test_under_a_mixture_each_function_may_have_its_own_size():
 @cache
 def fitted():
     df = frame()
-    return df, fit(REGRESSION.model(REGRESSION.data(df)), log_likelihood=True)
+    return df, fit(REGRESSION.model(REGRESSION.data(df), robust=False), log_likelihood=True)
 
 
 @pytest.mark.parametrize("level", [0.5, 0.95])
@@ -232,7 +232,7 @@ def test_a_fit_has_its_rows_likelihoods_and_survives_a_save(tmp_path):
 
 def test_a_covariate_of_four_groups_samples_without_divergences():
     df = frame(groups=4)
-    idata = fit(REGRESSION.model(REGRESSION.data(df.assign(z=df["site"] ** 2))))
+    idata = fit(REGRESSION.model(REGRESSION.data(df.assign(z=df["site"] ** 2)), robust=False))
     assert not idata["sample_stats"]["diverging"].any()
 
 
@@ -310,7 +310,7 @@ def test_logistic_regression_on_a_trial_matches_its_likelihood():
     np.testing.assert_allclose(gaussian.covariance, np.linalg.inv(information)[:2, :2], rtol=0.01)
 
     # By parts, the log posterior's slope in θ has mean 0, and covariance −1 with θ.
-    idata = fit(regression.model(data), log_likelihood=True)
+    idata = fit(regression.model(data, robust=False), log_likelihood=True)
     theta, level = idata["posterior"]["theta"].values, idata["posterior"]["level"].values
     chance = special.expit(np.concatenate([theta, level[..., None]], axis=2) @ design.T)
     slope = (y - chance) @ design[:, :2] - theta @ np.cov(z.T, bias=True) / 100
@@ -326,7 +326,9 @@ def test_a_users_process_serves_a_factory_and_its_saved_fit(tmp_path):
     idata = fit(cox.model(data, Legendre()))
     save(idata, tmp_path / "fit.nc")
     values, times = draws(idata), np.array([0.2, 0.7])
-    logs = values["level"][:, None] + values["coef"] @ Legendre().design(prior_index(idata, times), 6).T
+    average = Legendre().design((np.arange(64) + 0.5) / 64, 6).mean(axis=0)
+    waves = Legendre().design(prior_index(idata, times), 6) - average
+    logs = values["level"][:, None] + values["coef"] @ waves.T
     hazard = cox.predict(load(tmp_path / "fit.nc"), times=times, kind="hazard")
     np.testing.assert_allclose(hazard["mean"][0], np.exp(logs).mean(axis=0))
 

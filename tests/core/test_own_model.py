@@ -18,7 +18,8 @@ def test_two_smooths_and_a_group_effect_match_the_dense_posterior():
     a, b, site = rng.random(300), rng.exponential(size=300), rng.integers(12, size=300)
     z = np.sin(4 * a) + rng.normal(size=12)[site] + rng.normal(size=300)
     y = 0.5 * z + np.cos(6 * a) + np.sqrt(b) + rng.normal(0, 0.7, 12)[site] + rng.normal(0, 0.5, 300)
-    idata = fit(MODEL.model(MODEL.data({"y": y, "z": z, "a": a, "b": b, "site": site})), draws=2500)
+    data = MODEL.data({"y": y, "z": z, "a": a, "b": b, "site": site})
+    idata = fit(MODEL.model(data, robust=False), draws=2500)
     assert not idata["sample_stats"]["diverging"].any()
 
     # The columns are θ, the level, ten terms of each smooth and twelve groups, each times its prior sd at scale 1.

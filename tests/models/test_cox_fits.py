@@ -70,7 +70,7 @@ def test_plug_in_and_posterior_agree_with_r(index):
     np.testing.assert_allclose(gaussian.mean, coef, rtol=1e-6)
     np.testing.assert_allclose(gaussian.sd, se, rtol=1e-6)
     mean, sd = summary(idata)
-    assert np.abs((mean - coef) / se).max() < (0.25 if index == 0 else 0.4)
+    assert np.abs((mean - coef) / se).max() < 0.25
     assert np.abs(sd / se - 1).max() < 0.12
     assert not idata["sample_stats"]["diverging"].any()
     # The bounds above allow for the gap between two estimators. This one allows for Monte Carlo error alone.
@@ -82,7 +82,8 @@ def mode(data, prior=None, **options):
     return cox.plan(data, prior, **options).approximation.theta
 
 
-@pytest.mark.parametrize("index", [0, 3, 5])
+# These fits have no term for γ̂, which would change with the cells.
+@pytest.mark.parametrize("index", [0, 2, 5])
 def test_refining_the_grid_or_the_basis_hardly_moves_theta(index):
     data, _ = reference_case(index)
     usual, sd = mode(data), cox.efficient_gaussian(data).sd.values

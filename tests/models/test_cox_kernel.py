@@ -31,7 +31,7 @@ def arrays(n, rounded):
     wait = np.minimum(rng.exponential(8, n) * np.exp(1.5 - df["a"] / 2), 20)
     df["t"] = df["start"] + (np.ceil(wait) if rounded else wait)
     data = cox.data(df, "t", "d", ["a", "b"], entry="start", strata="s", weights="w", offset="o")
-    return trees.plain(cox.plan(data).arrays.observation)
+    return trees.plain(cox.plan(data, robust=False, cells=64).arrays.observation)
 
 
 def dense(v, parameters, rounded):

@@ -32,7 +32,7 @@ def assert_survival(idata, times, expected, n=1000):
 @pytest.mark.parametrize("factor", [1, 1.001])
 def test_a_life_table_gives_its_survival(factor):
     data = cox.data(TABLE.assign(n=factor * TABLE["n"]), "t", "d", weights="n")
-    assert_survival(fit(cox.model(data)), [1, 2, 3], [0.67, 0.45, 0.3])
+    assert_survival(fit(cox.model(data, robust=False)), [1, 2, 3], [0.67, 0.45, 0.3])
 
 
 def test_a_weighted_life_table_matches_importance_sampling():

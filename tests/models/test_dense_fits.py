@@ -75,7 +75,7 @@ def test_periodic_bands_and_likelihoods_are_those_of_the_series(label):
 
 @pytest.mark.parametrize("level", LEVELS)
 def test_white_noise_bands_are_those_of_the_series(level):
-    module, _, _, idata = case("white_noise")
+    module, _, _, idata = case("white_noise", robust=False)
     summary, values = module.predict(idata, ci_prob=level), draws(idata)
     assert_summarises(summary, values["level"][:, None] + values["coef"] @ basis(idata, summary["t"]), level)
 
@@ -91,14 +91,14 @@ def expected_response(idata, x, z):
 
 @pytest.mark.parametrize(("level", "at"), [(0.5, None), (0.95, {"z1": 2.0})])
 def test_partially_linear_bands_are_those_of_the_regression(level, at):
-    module, _, data, idata = case("partially_linear")
+    module, _, data, idata = case("partially_linear", robust=False)
     summary = module.predict(idata, at=at, ci_prob=level)
     z = at["z1"] if at else data["covariates"].values.mean()
     assert_summarises(summary, expected_response(idata, summary["x"].values, z), level)
 
 
 def test_partially_linear_likelihood_is_normal_about_the_regression():
-    _, _, data, idata = case("partially_linear")
+    _, _, data, idata = case("partially_linear", robust=False)
     x, y, z = (data[name].values[::50].ravel() for name in ("x", "y", "covariates"))
     expected = stats.norm.logpdf(y, expected_response(idata, x, z), draws(idata)["noise"][:, None])
     # The model's f is linear between 512 knots, which is all that the tolerance allows for.
