@@ -148,7 +148,7 @@ class DenseCox:
                 assert_mean(by_chain(self.idata, slope * (own[:, j] - own[:, j].mean())), -1)
 
     def importance_sample(self):
-        return importance_sample(self.idata, self.log_likelihood, stats.norm(np.log(3), 1), self.prior())
+        return importance_sample(self.idata, self.log_likelihood, stats.norm(np.log(5), 1), self.prior())
 
 
 def expansion(function, centre, steps):

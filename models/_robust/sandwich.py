@@ -62,7 +62,9 @@ def sandwich(
     left_out = _left_out(pulls, roots, root, units)
     seen = left_out.changes.T @ left_out.changes / np.sqrt(np.outer(left, left))
     expected = _expected(roots @ covariance[among_known], units)
-    expected_seen = _expected(left_out.seen_roots @ covariance[among_known], units)
+    expected_seen = expected
+    if left_out.seen_roots is not roots:
+        expected_seen = _expected(left_out.seen_roots @ covariance[among_known], units)
 
     # What no residual shows is taken to be off by the same factor as the rest.
     trace = 1e-6 * np.diag(expected.total)
@@ -71,7 +73,7 @@ def sandwich(
     trusted = np.broadcast_to(from_groups, (size, size))[among_known]
     total = _of_full_rank(seen + unseen + trusted, expected.total + trusted, units)
 
-    own_freedom = np.maximum(expected_seen.freedom * left, 1)
+    own_freedom = np.minimum(expected_seen.freedom, left * units.count).clip(1)
     result.covariance[among_known] = total
     result.freedom[known] = own_freedom / (1 - np.diag(trusted) / np.diag(total)).clip(1e-3) ** 2
     return result

@@ -4,7 +4,7 @@ On the axes where that posterior is N(0, I), the frequentist covariance is that 
 prior's part. The estimate is noisy, so it is shrunk towards the model's by as much as its noise calls for.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -18,22 +18,19 @@ from bvmzoo.models._robust.warp import Warp
 
 
 class _Pulls(NamedTuple):
-    """The units' pulls on θ, standardised, and the map that standardises θ − θ̂ in the same way."""
+    """The units' pulls on θ, standardised by its robust covariance, and the map that does so."""
 
     standard: np.ndarray
     standardiser: np.ndarray
 
     @classmethod
-    def of(cls, influence: Influence, units: Units) -> "_Pulls":
-        pulls = np.nan_to_num(units.totals(influence.pulls)) / np.sqrt(units.repeats)[:, None]
-        length = np.maximum(np.linalg.norm(pulls, axis=0), 1e-300)
-        values, vectors = np.linalg.eigh((pulls / length).T @ (pulls / length))
-        kept = values > 1e-10
-        to_standard = (vectors[:, kept] / np.sqrt(values[kept])).T * (length > 1e-300) / length
-        # θ's posterior is a little wider than the pulls alone make it.
-        robust = np.nan_to_num(influence.gaussian().robust_covariance)
-        root = np.linalg.cholesky(to_standard @ robust @ to_standard.T)
-        return cls(pulls @ to_standard.T, np.linalg.solve(root, to_standard))
+    def of(cls, influence: Influence, units: Units) -> Self:
+        robust = influence.gaussian().robust_covariance
+        known = np.isfinite(np.diag(robust))
+        root = np.linalg.cholesky(robust[np.ix_(known, known)])
+        standardiser = np.linalg.solve(root, np.eye(len(known))[known])
+        pulls = units.totals(np.where(known, influence.pulls, 0)) / np.sqrt(units.repeats)[:, None]
+        return cls(pulls @ standardiser.T, standardiser)
 
 
 def widening(

@@ -28,7 +28,7 @@ from bvmzoo.priors import Prior, RLProcess
 DEFAULT_PRIOR = RLProcess(1.6, scale="learn")
 _SIZES = (16, 32, 64, 128, 256)
 # Trials and cohorts have scales from about 1 to 15.
-_SCALE = Normal(np.log(3), 1.0)
+_SCALE = Normal(np.log(5), 1.0)
 _EFFECT_SD = 4.0
 _LEVEL_SD = 2.0
 # A stratum with no events has only this prior to bound its level from below.
