@@ -21,7 +21,14 @@ from bvmzoo.models.contract import Model, Solvable, Truth, by_name
 from bvmzoo.models.table import interval
 
 _N = 20_000
-_NUMBERS = {"tv": ".3f", "tv_floor": ".3f", "bias": "+.2f", "sd_ratio": ".2f", "ess": ".0f"}
+_NUMBERS = {
+    "tv": ".3f",
+    "tv_floor": ".3f",
+    "bias": "+.2f",
+    "sd_ratio": ".2f",
+    "robust_ratio": ".2f",
+    "ess": ".0f",
+}
 
 
 class _Case(NamedTuple):
@@ -72,7 +79,7 @@ def demo(out: Path) -> None:
     table = Table(
         "data", "theta", "95% interval", *numbers, "verdict", box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0)
     )
-    console = Console(width=100, markup=False, highlight=False)
+    console = Console(width=112, markup=False, highlight=False)
     for case in (*_simulated(), real):
         console.print(f"Fitting {case.name} ...")
         for row in _fit(case, out):
@@ -82,6 +89,8 @@ def demo(out: Path) -> None:
         "tv is the total variation distance from the posterior of theta to the efficient Gaussian, and\n"
         "tv_floor is what exact Gaussian draws would show. Under 0.1 counts as close. bias is in Gaussian\n"
         f"standard deviations. Simulated data have n = {_N:,} and use the oracle Gaussian; gbsg is a\n"
-        f"Cox fit to real data and uses the plug-in one.\n\n{trial.attrs['credit']}\n"
+        f"Cox fit to real data and uses the plug-in one. Where the verdict is misspecified, the data break the\n"
+        "model, and the interval is too narrow by robust_ratio: cox.model(data, robust=True) repairs it.\n"
+        f"\n{trial.attrs['credit']}\n"
     )
     console.print(f"The figures are in {out.resolve()}", soft_wrap=True)

@@ -115,15 +115,18 @@ class Fit:
 
         In a calibrated fit, the functions' coefficients and levels come with their robust spread.
         """
-        if self.has(BlockWidening.containers(name)[1]):
-            return self._widened[name]
-        return self._sampled(name)
+        return self._widened[name] if name in self._widened else self._sampled(name)
 
     @cached_property
     def _widened(self) -> dict[str, np.ndarray]:
         names = [
             name for name in self.description.terms if any(map(self.has, BlockWidening.containers(name)))
         ]
+        # Coefficients that `pm.do` has fixed, or that were not kept, leave no posterior to widen.
+        if not names or not all(
+            name in self._posterior or (name == "theta" and self.has(name)) for name in names
+        ):
+            return {}
         sampled = {name: self._sampled(name) for name in names}
         widened = {name: values.copy() for name, values in sampled.items()}
         origins = self.constant(ORIGIN)

@@ -31,6 +31,7 @@ _STALE = 1.0
 _MOST_ROUNDS = 4
 # The estimated bias at which more cells are tried.
 _LEAST_BIAS = 0.05
+_MOST_CELLS_IN_ALL = 16_384
 
 
 class _Mode(NamedTuple):
@@ -109,15 +110,17 @@ def refined(solution: Solution, solve_on: Callable[[int], Solution]) -> Solution
     """The solution on enough cells. `solve_on` takes their number, which grows fourfold for as long as θ moves."""
     mode = _Mode.of(solution)
     free = mode.free
-    cells = free.events.shape[1]
-    if cells < 4:
+    n_strata, cells = free.events.shape
+    most = min(MAX_CELLS, _MOST_CELLS_IN_ALL // n_strata)
+    if not 4 <= cells < most:
         return solution
     # If the log hazard and γ change by r and g across a cell, each of its events takes r g/12 off θ's score.
     lost = (free.events * _change_across(free.log_rate))[..., None] * _change_across(free.gamma) / 12
-    if mode.move(lost.sum(axis=(0, 1))) <= _LEAST_BIAS:
+    has_term = cast(CoxFamily, solution.family).gamma is not None
+    if not has_term and mode.move(lost.sum(axis=(0, 1))) <= _LEAST_BIAS:
         return solution
-    while cells < MAX_CELLS:
-        cells = min(4 * cells, MAX_CELLS)
+    while cells < most:
+        cells = min(4 * cells, most)
         finer = solve_on(cells)
         if _distance(planning.likeliest(finer.each), planning.likeliest(solution.each)) <= _LEAST_MOVE:
             break

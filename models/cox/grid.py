@@ -13,8 +13,8 @@ from bvmzoo.models.cox.jumps import Jumps
 from bvmzoo.models.cox.ties import TOLERANCE, Rounding
 
 MAX_CELLS = 4_096
-_FEWEST_ENTRIES = 5
-_LEAST_ENTRY_SHARE = 0.004
+_LEAST_ENTRY_SHARE = 0.05
+_MOST_ENTRIES = 1_024
 _LEVELS = np.array([0.005, 0.02, 0.05, *np.linspace(0.1, 0.9, 9), 0.96, 0.99])
 
 
@@ -66,7 +66,9 @@ def for_data(data: xr.Dataset, *, cells: int | None, follows_data: bool) -> Time
         found, rounding = jumps.as_instants(found, rounding)
     spacing = event_clock(times[smooth], counts[smooth], origin, end, logarithmic=follows_data)
     entries = (
-        shared_entries(rounding.read(time, event, data["entry"].values)[0], people) if follows_data else []
+        shared_entries(rounding.read(time, event, data["entry"].values)[0], time, people)
+        if follows_data
+        else []
     )
     return TimeGrid(
         edges=cell_edges(spacing, cells, rounding, [*found.starts, *found.ends, *entries]),
@@ -92,12 +94,16 @@ def event_clock(
     return following(events, origin, end, levels=_LEVELS, unit=unit, counts=counts)
 
 
-def shared_entries(entry: np.ndarray, people: np.ndarray) -> list[float]:
-    """The times at which many rows enter. The risk set changes at once there, so no cell may hold one."""
-    late = entry > entry.min()
-    times, which = np.unique(entry[late], return_inverse=True)
-    counts = np.bincount(which, people[late])
-    return times[counts >= max(_FEWEST_ENTRIES, _LEAST_ENTRY_SHARE * people.sum())].tolist()
+def shared_entries(entry: np.ndarray, time: np.ndarray, people: np.ndarray) -> list[float]:
+    """The times at which much of the risk set enters. It changes at once there, so no cell may hold one."""
+    if not np.ptp(entry):
+        return []
+    times, which = np.unique(entry, return_inverse=True)
+    entering = np.bincount(which, people)
+    left = np.bincount(np.searchsorted(times, time), people, len(times) + 1)[:-1]
+    at_risk = np.cumsum(entering - left)
+    shared = np.flatnonzero(entering >= np.maximum(2, _LEAST_ENTRY_SHARE * at_risk))
+    return times[shared[np.argsort(-entering[shared], kind="stable")[:_MOST_ENTRIES]]].tolist()
 
 
 def cell_edges(clock: Index, cells: int, rounding: Rounding, required: list[float]) -> np.ndarray:
