@@ -23,6 +23,7 @@ class Scan(NamedTuple):
         coefs: Each block's conditional mode at each.
         main_mode: The main mode whose curvature serves at each.
         conditionals: The blocks' conditionals at each main mode.
+        log_uniform: Whether θ's default prior on the window is log-uniform, and not uniform.
     """
 
     window: tuple[float, float]
@@ -31,6 +32,7 @@ class Scan(NamedTuple):
     coefs: list[np.ndarray]
     main_mode: np.ndarray
     conditionals: list[list[Conditional]]
+    log_uniform: bool
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -4,7 +4,7 @@ The model is y = F b + X x + σ ε, with x ~ N(0, s² I). b holds the level and 
 with mean 0. A second curve may have a noise τ of its own. Whole grids of (s, σ, τ) and of designs go at once.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from bvmzoo.models._inputs import alerts
 from bvmzoo.models._terms.term import Normal
 
 _VALUES_AT_ONCE = 4_000_000
-_FEW_ROWS = 25
+FEW_ROWS = 25
 
 
 class Gram(NamedTuple):
@@ -107,12 +107,14 @@ class Regression:
         scale: The prior of log s. Its sd is 0 if s is fixed.
         noise: The prior of each curve's log noise, or None if the rows are already divided by their noise.
         precision: The prior precision of b.
+        exact_fit_error: Makes the error for data that have no noise.
     """
 
     counts: Sequence[int]
     scale: Normal
     noise: Normal | None
     precision: np.ndarray
+    exact_fit_error: Callable[[], ValueError] = exact_fit_error
 
     def first_guess(self) -> Laws:
         """Where to start looking for the three hyperparameters. One that does not exist stays at 0."""
@@ -123,11 +125,25 @@ class Regression:
         """All curves in units of the first one's noise."""
         return pooled(grams, [1.0, np.exp(-2 * ratio)][: len(grams)])
 
-    def at(self, grams: Sequence[Gram], scale: np.ndarray, noise: np.ndarray, ratio: float) -> AtNodes:
-        """log p(y, hyperparameters) at pairs of log s and log σ, up to a constant."""
+    def _without_function(
+        self, grams: Sequence[Gram], scale: np.ndarray, noise: np.ndarray, ratio: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """With x integrated out: the log determinant, and R's inner products in units of the noise."""
         _, first, same = np.unique((noise - scale).round(10), return_index=True, return_inverse=True)
         log_det, reduced = self.pool(grams, ratio).eliminate(np.exp(2 * (noise - scale))[first])
-        log_det, reduced = log_det[same], reduced[same] * np.exp(-2 * noise)[:, None, None, None]
+        return log_det[same], reduced[same] * np.exp(-2 * noise)[:, None, None, None]
+
+    def _log_prior(self, scale: np.ndarray, noises: Sequence[np.ndarray]) -> np.ndarray:
+        """The log prior of log s and of each curve's log noise, with the likelihood's −n log σ."""
+        logs = -0.5 * ((scale - self.scale.loc) / (self.scale.sd or 1)) ** 2
+        if self.noise is not None:
+            for count, level in zip(self.counts, noises, strict=False):
+                logs = logs - count * level - 0.5 * ((level - self.noise.loc) / self.noise.sd) ** 2
+        return logs
+
+    def at(self, grams: Sequence[Gram], scale: np.ndarray, noise: np.ndarray, ratio: float) -> AtNodes:
+        """log p(y, hyperparameters) at pairs of log s and log σ, up to a constant."""
+        log_det, reduced = self._without_function(grams, scale, noise, ratio)
         precision, linear = reduced[..., :-1, :-1] + self.precision, reduced[..., :-1, -1]
         if linear.shape[-1] == 1:
             mean, volume = linear / precision[..., 0], np.log(np.abs(precision[..., 0, 0]))
@@ -137,10 +153,7 @@ class Regression:
                 np.linalg.slogdet(precision)[1],
             )
         misfit = np.abs(reduced[..., -1, -1] - np.vecdot(linear, mean))
-        logs = -0.5 * ((scale - self.scale.loc) / (self.scale.sd or 1)) ** 2
-        if self.noise is not None:
-            for count, level in zip(self.counts, (noise, noise + ratio), strict=False):
-                logs = logs - count * level - 0.5 * ((level - self.noise.loc) / self.noise.sd) ** 2
+        logs = self._log_prior(scale, (noise, noise + ratio))
         return AtNodes(logs[:, None] - 0.5 * (log_det + volume + misfit), mean, precision)
 
     def at_centre(self, grams: Sequence[Gram], found: Laws) -> np.ndarray:
@@ -191,12 +204,12 @@ class Regression:
 
     def _refuse_exact_fit(self, grams: Sequence[Gram], found: Laws) -> None:
         if self._strain(grams, Hyperparameters(*np.array(found)[:, :1])) > 1:
-            raise exact_fit_error()
+            raise self.exact_fit_error()
 
     @property
     def has_few_rows(self) -> bool:
         """Whether the hyperparameters' posterior can be far from normal, and far apart for different designs."""
-        return bool(self._spare_rows.min() < _FEW_ROWS)
+        return bool(self._spare_rows.min() < FEW_ROWS)
 
     @property
     def _spare_rows(self) -> np.ndarray:
@@ -208,11 +221,11 @@ class Regression:
         The whole range of their priors is looked at. `log_weights` are the designs' prior probabilities.
         """
         # Given the rest, log σ or log s has an sd of at least 1/√(2n). The trapezoid rule is exact enough at 1.5 sd.
-        step = min(1.5 / np.sqrt(2 * self._spare_rows[self._spare_rows < _FEW_ROWS].max()), 0.4)
+        step = min(1.5 / np.sqrt(2 * self._spare_rows[self._spare_rows < FEW_ROWS].max()), 0.4)
         wide = self.first_guess()
         priors = list(wide._replace(ratio=Normal(0.0, wide.ratio.sd * np.sqrt(2) * wide.noise.sd)))
         settled = []
-        if self._spare_rows[0] >= _FEW_ROWS:
+        if self._spare_rows[0] >= FEW_ROWS:
             # A long first curve settles the scale and its own noise, whatever the design.
             first = [Gram(*(array[:1] for array in gram)) for gram in grams]
             settled = list(self.search(first, wide)[0][:2])

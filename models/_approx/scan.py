@@ -116,7 +116,12 @@ class Scanned(Protocol):
 
 
 def approximation(
-    model: Scanned, marginal: Tabulated, *, window: Window, noise: Sequence[Normal] = ()
+    model: Scanned,
+    marginal: Tabulated,
+    *,
+    window: Window,
+    noise: Sequence[Normal] = (),
+    log_uniform: bool = False,
 ) -> Approximation:
     """The blocks get their own curvature at each main mode of θ, and their conditional mode at every knot."""
     heights = marginal.values
@@ -153,6 +158,7 @@ def approximation(
             coefs=[mode[kept] for mode in modes],
             main_mode=mode_of_basin[basin],
             conditionals=conditionals,
+            log_uniform=log_uniform,
         ),
     )
 

@@ -31,7 +31,9 @@ def _scanned(scan: Scan) -> ScannedTheta:
     mode = scan.knots[np.where(inside, scan.log_density, -np.inf).argmax()]
     table = QuantileTable.of(scan.knots, scan.log_density, mode=mode)
     low, high = scan.window
-    return ScannedTheta(window=(float(low), float(high)), table=table, main_mode=scan.main_mode)
+    return ScannedTheta(
+        window=(float(low), float(high)), log_uniform=scan.log_uniform, table=table, main_mode=scan.main_mode
+    )
 
 
 def _is_grouped(block: Block, conditional: Conditional) -> bool:

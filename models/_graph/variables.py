@@ -12,6 +12,7 @@ import pytensor.tensor as pt
 
 from bvmzoo.models._graph import trees
 from bvmzoo.models._graph.whitened import Affine, Quantile, QuantileTable, segment
+from bvmzoo.models._terms.log_uniform import LogUniform
 from bvmzoo.models._terms.theta_priors import EffectsPrior
 from bvmzoo.models.aliases import Array, Tensor
 from bvmzoo.priors import Coefficients
@@ -157,14 +158,19 @@ class ScannedTheta(NamedTuple):
     """A scalar θ whose marginal posterior is tabulated.
 
     Attributes:
-        window: The ends of its default, uniform prior.
+        window: The ends of its default prior.
+        log_uniform: Whether that prior is log-uniform, and not uniform.
         table: Its marginal posterior.
         main_mode: For each knot of the table, the main mode whose curvature serves there.
     """
 
     window: tuple[Array, Array]
+    log_uniform: bool
     table: QuantileTable
     main_mode: Array
+
+    def default_prior(self) -> Tensor:
+        return (LogUniform if self.log_uniform else pm.Uniform).dist(*self.window)
 
     def given(self, theta: Tensor, block: Coefs) -> Coefs:
         """A block's record at one θ. The score is linear between knots."""
@@ -195,7 +201,7 @@ class Parameters(NamedTuple):
             gain = (1 / self.noise.squared_ratio(noise)).mean()
         coefs, blocks = {}, self.blocks
         if self.scanned is not None:
-            prior = pm.Uniform.dist(*self.scanned.window) if theta_prior is None else theta_prior
+            prior = self.scanned.default_prior() if theta_prior is None else theta_prior
             coefs["theta"] = Quantile.add("theta", prior, *self.scanned.table)
             blocks = tuple(self.scanned.given(coefs["theta"], block) for block in blocks)
         for block, scale in zip(blocks, scales, strict=True):

@@ -1,15 +1,17 @@
 """Sampled curves, and how θ moves each one's phase."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.fft import next_fast_len, rfft
 
 from bvmzoo.models._approx.conjugate import Gram
-from bvmzoo.models._periodic.kernels import inner_products, stretched_sums, trig_sums
+from bvmzoo.models._periodic.kernels import inner_products, stretched_sums, trig_sums, whitened_products
+from bvmzoo.models._periodic.noise import kalman
+from bvmzoo.models._periodic.noise.shape import AS_QUOTED, Filter, NoiseShape
 
 _SCAN_BUDGET = 10_000_000
 
@@ -46,18 +48,54 @@ class Harmonics(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """y = f(phase) + noise, with weights 1/noise² up to a factor. Here the phase is (t − moves × θ)/period."""
+    """y = f(phase) + noise, with weights 1/noise² up to a factor. Here the phase is (t − moves × θ)/period.
+
+    If the noise is serial, `serial` whitens it, and the weights hold only its variances.
+    """
 
     t: np.ndarray
     y: np.ndarray
     weight: np.ndarray
     period: float = 1.0
     moves: bool = True
+    serial: Filter | None = None
     _sums: dict[int, np.ndarray] = field(default_factory=dict, init=False, repr=False)
+    _products: dict[int, np.ndarray] = field(default_factory=dict, init=False, repr=False)
+
+    def with_noise(self, shape: NoiseShape) -> Self:
+        """The curve under the noise that a shape makes of its quoted errors."""
+        if shape == AS_QUOTED:
+            return self
+        sd = self.weight**-0.5
+        return replace(
+            self, weight=1 / (shape.nugget(sd) + shape.serial_sd**2), serial=shape.filter(self.t, sd)
+        )
+
+    def whitened(self, values: np.ndarray) -> np.ndarray:
+        """L⁻¹ values, where LL′ is the noise's covariance."""
+        return self.serial.apply(kalman.whiten, values) if self.serial else self._precision * values
+
+    def weighted(self, values: np.ndarray) -> np.ndarray:
+        """(LL′)⁻¹ values."""
+        return self.serial.apply(kalman.weigh, values) if self.serial else self.weight * values
+
+    @cached_property
+    def _precision(self) -> np.ndarray:
+        return np.sqrt(self.weight)
+
+    @cached_property
+    def log_det(self) -> float:
+        """log |LL′|."""
+        return float(-2 * np.log(self.serial.steps[2] if self.serial else self._precision).sum())
 
     @cached_property
     def mean(self) -> float:
         return float(self.weight @ self.y / self.weight.sum())
+
+    @property
+    def spread(self) -> float:
+        """y's weighted standard deviation."""
+        return float(np.sqrt(self._squares / self.weight.sum()))
 
     def phase(self, theta: float) -> np.ndarray:
         return (self.t - self.moves * theta) / self.period
@@ -82,22 +120,48 @@ class Curve:
 
     def grams(self, thetas: np.ndarray, terms: Harmonics, level: float | None) -> Gram:
         """The inner products of the terms, a constant and y − level. With no level, the constant is 0."""
+        xx, xr, rr = (
+            self._serial_grams(self.serial, thetas, terms) if self.serial else self._grams(thetas, terms)
+        )
+        # This takes the constant and y − mean to the two columns that are wanted.
+        change = np.array([[level is not None, self.mean - (level or 0.0)], [0.0, 1.0]])
+        rr = change.T @ rr @ change
+        # This keeps a perfect fit's residual above the rounding error.
+        rr[:, 1, 1] *= 1 + 1e-13
+        return Gram(xx, xr @ change, rr)
+
+    def _grams(self, thetas: np.ndarray, terms: Harmonics) -> Gram:
+        """The inner products of the terms, a constant and y − mean, under independent noise."""
         sums = self.sums(thetas, 2 * int(terms.frequency[-1]))
-        total, gap, present = sums[0, 0, 0].real, self.mean - (level or 0.0), float(level is not None)
+        total = sums[0, 0, 0].real
         if np.abs(sums[:, 0, 1:]).max(initial=0) < 1e-11 * total:
             sums[:, 0, 1:] = 0
             xx = np.broadcast_to(total * np.square(terms.factor), (len(thetas), len(terms.slots)))
         else:
             xx = inner_products(np.ascontiguousarray(sums[:, 0]), terms.frequency, terms.amplitude)
-        constant, centred = terms.project(sums[:, 0]), terms.project(sums[:, 1])
-        # The last factor keeps a perfect fit's residual above the rounding error.
-        squares = (self._squares + total * gap**2) * (1 + 1e-13)
-        rr = np.array([[present * total, present * total * gap], [present * total * gap, squares]])
-        return Gram(
-            xx,
-            np.stack([present * constant, centred + gap * constant], axis=2),
-            np.tile(rr, (len(thetas), 1, 1)),
-        )
+        return Gram(xx, terms.project(sums).mT, np.tile(np.diag([total, self._squares]), (len(thetas), 1, 1)))
+
+    def _serial_grams(self, serial: Filter, thetas: np.ndarray, terms: Harmonics) -> Gram:
+        """The same under serial noise."""
+        products = self._whitened_products(serial, thetas, int(terms.frequency[-1]))
+        factor, ends = np.broadcast_to(terms.factor, terms.slots.shape), [0, -1]
+        of_terms = products[:, terms.slots] * factor[:, None]
+        return Gram(of_terms[..., terms.slots] * factor, of_terms[..., ends], products[:, ends][..., ends])
+
+    def _filtered(self, serial: Filter, periods: np.ndarray, highest: int) -> np.ndarray:
+        order, steps = serial
+        return whitened_products(self.t[order], periods, self.y[order] - self.mean, steps, highest)
+
+    def _whitened_products(self, serial: Filter, thetas: np.ndarray, highest: int) -> np.ndarray:
+        """`whitened_products` at each θ. A shift only turns each frequency's cosine and sine into each other."""
+        if highest not in self._products:
+            self._products[highest] = self._filtered(serial, np.array([self.period]), highest)
+        turns = np.exp(-2j * np.pi * np.outer(self.moves * thetas / self.period, np.arange(1, highest + 1)))
+        products = np.repeat(self._products[highest], len(thetas), axis=0)
+        for _ in ("columns", "rows"):
+            products[..., 1:-1].view(complex)[:] *= turns[:, None]
+            products = products.mT.copy()
+        return products
 
     @cached_property
     def _squares(self) -> float:
@@ -137,6 +201,9 @@ class StretchedCurve(Curve):
     def sums(self, thetas: np.ndarray, highest: int) -> np.ndarray:
         return stretched_sums(self.t, np.ascontiguousarray(thetas), self._columns(), highest)
 
+    def _whitened_products(self, serial: Filter, thetas: np.ndarray, highest: int) -> np.ndarray:
+        return self._filtered(serial, np.ascontiguousarray(thetas), highest)
+
     def scan_points(self, low: float, high: float, highest: int) -> np.ndarray:
         """Even steps in 1/θ. Of a long scan, only the points where a periodogram is high, and a sparse cover."""
         span = np.ptp(self.t)
@@ -144,7 +211,8 @@ class StretchedCurve(Curve):
         most = min(max(_SCAN_BUDGET // (len(self.t) * highest) * 8, 300), 6_000)
         if len(rates) > most:
             step = low / 24
-            binned = np.bincount(np.rint((self.t - self.t.min()) / step).astype(int), self._columns()[1])
+            bins = np.rint((self.t - self.t.min()) / step).astype(int)
+            binned = np.bincount(bins, self.weighted(self.y - self.mean))
             length = next_fast_len(12 * len(binned))
             power = np.abs(rfft(binned, length)) ** 2
             score = sum(power[np.rint(k * rates * step * length).astype(int)] / k**0.5 for k in range(1, 5))
@@ -165,8 +233,10 @@ class Signal(NamedTuple):
         window: The range of θ's default prior.
         circular: Whether θ is periodic, with the window's length as its period.
         even: Whether f is even.
-        known_noise: Whether the weights are exactly 1/noise².
+        known_noise: Whether the weights come from quoted errors.
         n: The sample size that a truncated prior uses.
+        flexible: Whether quoted errors are right only up to a factor, each curve has a level and an amplitude of
+            its own, and a period's default prior is log-uniform.
     """
 
     curves: Sequence[Curve]
@@ -175,11 +245,41 @@ class Signal(NamedTuple):
     even: bool
     known_noise: bool
     n: float
+    flexible: bool = False
+
+    @property
+    def learns_noise(self) -> bool:
+        """Whether each curve's noise has an unknown factor."""
+        return self.flexible or not self.known_noise
+
+    @property
+    def is_rescaled(self) -> bool:
+        """Whether there is a second curve with a level and an amplitude of its own."""
+        return self.flexible and len(self.curves) > 1
+
+    @property
+    def is_log_uniform(self) -> bool:
+        """Whether θ's default prior is log-uniform, and not uniform."""
+        return self.flexible and not self.circular
+
+    @property
+    def n_points(self) -> int:
+        return sum(len(curve.t) for curve in self.curves)
+
+    def with_noise(self, shapes: Sequence[NoiseShape]) -> "Signal":
+        """The flexible model of these data, under a shape of noise for each curve."""
+        curves = [curve.with_noise(shape) for curve, shape in zip(self.curves, shapes, strict=True)]
+        return self._replace(curves=curves, flexible=True)
 
     @property
     def by_length(self) -> list[Curve]:
         """The curves, the one with the most points first."""
         return sorted(self.curves, key=lambda curve: -len(curve.t))
+
+    @property
+    def longest(self) -> int:
+        """The place of that curve in `curves`."""
+        return self.curves.index(self.by_length[0])
 
     @property
     def theta_period(self) -> float | None:

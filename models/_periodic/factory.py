@@ -1,8 +1,8 @@
 """From a periodic signal and a prior to a plan, or to θ's exact posterior."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,26 +10,23 @@ import xarray as xr
 from scipy.special import logsumexp
 
 from bvmzoo.models import planning
-from bvmzoo.models._approx import exact, ladder
-from bvmzoo.models._approx.approximation import UNSCALED
-from bvmzoo.models._approx.conjugate import Regression
-from bvmzoo.models._approx.laplace import Noise
-from bvmzoo.models._approx.scan import LogDensity, Tabulated, Window
+from bvmzoo.models._approx import exact, scan
+from bvmzoo.models._approx.scan import Tabulated, Window
 from bvmzoo.models._graph.plan import Plan
-from bvmzoo.models._periodic import windows
+from bvmzoo.models._graph.trees import Stored
+from bvmzoo.models._periodic import least_squares, windows
+from bvmzoo.models._periodic.calibration.pilot import Pilot, Shapes, as_quoted, has_few_points
+from bvmzoo.models._periodic.calibration.stretch import Stretch
 from bvmzoo.models._periodic.curves import Signal
 from bvmzoo.models._periodic.marginal import Marginal
 from bvmzoo.models._periodic.observed import SignalData
+from bvmzoo.models._periodic.search import Search
+from bvmzoo.models._robust.rule import calibrates
 from bvmzoo.models._terms import theta_priors
-from bvmzoo.models._terms.function import Function, Ladder, Processes
-from bvmzoo.models._terms.levels import Level
-from bvmzoo.models._terms.term import Normal
+from bvmzoo.models._terms.function import Processes
 from bvmzoo.models.aliases import Tensor
 from bvmzoo.models.records import ExactPosterior
 from bvmzoo.priors import Prior, Process
-
-MAX_FREQUENCY = 512
-_MAX_IRREGULAR = 128
 
 
 @dataclass(frozen=True)
@@ -40,10 +37,17 @@ class Details:
     names: list[str]
 
 
+class _Problem(NamedTuple):
+    """The search under the user's priors, each curve's shape of noise, and the factor κ on θ's width."""
+
+    search: Search
+    shapes: Shapes
+    widening: float
+
+
 class _Solved(NamedTuple):
     """Each process of the prior at the basis size that suffices, and θ's range."""
 
-    processes: Processes
     each: list[Marginal]
     window: Window
 
@@ -56,106 +60,105 @@ def plan(
     *,
     default: Process,
     theta_prior: Tensor | None,
+    robust: bool | None,
 ) -> Plan:
     """The plan of a model whose curves are named y and, if there are two, z."""
     theta_prior = theta_priors.checked(theta_prior)
-    solved = _solve(signal, prior, default, theta_prior)
+    problem = _pose(signal, prior, default=default, theta_prior=theta_prior, robust=robust)
+    each, window = _solve(problem)
+    signal, size = problem.search.signal, max(marginal.size for marginal in each)
     return planning.assemble(
         name,
         data,
-        [marginal.approximation(solved.window) for marginal in solved.each],
-        SignalData.of(data, signal, size=max(marginal.size for marginal in solved.each)),
-        noise_prior=solved.each[0].regression.noise,
+        [marginal.approximation(window) for marginal in each],
+        SignalData.of(data, signal, size=size, shapes=problem.shapes, stretch=each[0].stretch),
+        noise_prior=each[0].noise_prior,
         theta_prior=theta_prior,
         details=Details(signal.even, names=[data[axis].attrs["long_name"] for axis in ("y_t", "y")]),
+        extras=[Stored("widening", np.array(problem.widening))] if signal.flexible else [],
         curves=["y", "z"],
+        calibrated=signal.flexible,
     )
 
 
 def exact_posterior(
-    signal: Signal, prior: Prior | None, *, default: Process, theta_prior: Tensor | None
+    signal: Signal, prior: Prior | None, *, default: Process, theta_prior: Tensor | None, robust: bool | None
 ) -> ExactPosterior:
     """θ's posterior with f, the scale, the noise and the component all integrated out."""
-    processes, each, window = _solve(signal, prior, default, theta_priors.checked(theta_prior))
+    problem = _pose(
+        signal, prior, default=default, theta_prior=theta_priors.checked(theta_prior), robust=robust
+    )
+    each, window = _solve(problem)
+    processes = problem.search.processes
     tables = [marginal.table(window, exact=True) for marginal in each]
     knots = np.unique(np.concatenate([table.knots for table in tables]))
     logs = np.array([table.at(knots) for table in tables]) + np.log(processes.weights)[:, None]
     shares = exact.component_weights(
         processes, np.array([Tabulated(knots, row).log_integral() for row in logs])
     )
-    return ExactPosterior.of(knots, logsumexp(logs, axis=0), period=signal.theta_period, weights=shares)
+    return ExactPosterior.of(
+        knots,
+        logsumexp(logs, axis=0),
+        period=signal.theta_period,
+        weights=shares,
+        calibrated=problem.search.signal.flexible,
+    )
 
 
-def _solve(signal: Signal, prior: Prior | None, default: Process, theta_prior: Tensor | None) -> _Solved:
+def _pose(
+    signal: Signal, prior: Prior | None, *, default: Process, theta_prior: Tensor | None, robust: bool | None
+) -> _Problem:
+    """The user's priors have no say in the noise's shape or in κ. The default ones pick the mode to learn them at."""
     processes = Processes.of(prior, default=default, n=signal.n)
     processes.require_series(even=signal.even)
-    low, high = window = theta_priors.window(theta_prior, signal.window, circular=signal.circular)
-    can_move = signal.circular and theta_prior is None
-    margin = can_move * (high - low) / 16
-    search = _Search(signal, processes, theta_priors.log_density(theta_prior), (low - margin, high + margin))
-    each = [search.climb(process) for process in processes.components]
-    if can_move:
-        window = windows.cut(max(each, key=lambda marginal: marginal.evidence))
+    if not calibrates(robust, processes):
+        return _Problem(Search.of(signal, processes, theta_prior), shapes=as_quoted(signal), widening=1.0)
+
+    @cache
+    def usual(shapes: Shapes) -> Search:
+        return Search.of(signal.with_noise(shapes), Processes.of(None, default=default, n=signal.n), None)
+
+    def fit(shapes: Shapes) -> least_squares.Estimate:
+        return least_squares.estimate(usual(shapes).signal, near=usual(shapes).first().theta)
+
+    shapes, widening = as_quoted(signal), 1.0
+    if not has_few_points(signal):
+        pilot = Pilot.of(signal, fit)
+        shapes, widening = pilot.shapes, pilot.widening
+    search = usual(shapes)
+    if prior is not None or theta_prior is not None:
+        search = Search.of(search.signal, processes, theta_prior)
+    return _Problem(search, shapes=shapes, widening=widening)
+
+
+def _likeliest(each: Sequence[Marginal]) -> Marginal:
+    return max(each, key=lambda marginal: marginal.evidence)
+
+
+def _solve(problem: _Problem) -> _Solved:
+    search, _, widening = problem
+    each = [search.climb(component) for component in range(len(search.processes.components))]
+    window = windows.cut(_likeliest(each), widening=widening) if search.can_move else search.window
     each = [marginal.averaged(window) for marginal in each]
-    if not can_move:
-        windows.warn_if_too_narrow(max(each, key=lambda marginal: marginal.evidence), window)
-    return _Solved(processes, each, window)
+    if not search.can_move:
+        windows.warn_if_too_narrow(_likeliest(each), window)
+    if widening != 1:
+        stretch = _stretch(_likeliest(each), search, window, widening)
+        each = [marginal.stretched(stretch, window) for marginal in each]
+    return _Solved(each, window)
 
 
-class _Search(NamedTuple):
-    signal: Signal
-    processes: Processes
-    log_prior: LogDensity
-    window: Window
+def _stretch(marginal: Marginal, search: Search, window: Window, widening: float) -> Stretch:
+    """The map about the likelihood's modes in θ's usual range. A user's prior on θ does not move them."""
 
-    def climb(self, process: Process) -> Marginal:
-        function = Function(processes=self.processes, ladder=self._ladder(process), periodic=True)
-        return ladder.climb([(function.ladder, process)], partial(self._fit, function, process))
+    def likelihood(within: Window) -> Tabulated:
+        return scan.tabulate(marginal.log_likelihood, marginal.coarse(within), scan.ROUGH)
 
-    def _ladder(self, process: Process) -> Ladder:
-        signal = self.signal
-        lowest = 1 if process.n_terms else signal.clear_frequency(_MAX_IRREGULAR)
-        is_regular = (
-            not self.processes.learns_scale
-            and signal.circular
-            and all(curve.is_regular(MAX_FREQUENCY) for curve in signal.curves)
+    signal = marginal.signal
+    if signal.theta_period is None:
+        return Stretch.about_modes(
+            likelihood(signal.window) if search.has_theta_prior else marginal.rough, widening
         )
-        top = MAX_FREQUENCY if is_regular or process.n_terms else _MAX_IRREGULAR
-        frequencies = [k for k in 8 * 2 ** np.arange(7) if lowest <= k <= top]
-        sizes = [int(k if signal.even else 2 * k + 1) for k in frequencies]
-        return Ladder(sizes, resolution=4 * len(signal.by_length[0].y))
-
-    def _fit(
-        self, function: Function, process: Process, sizes: Sequence[int], smaller: Marginal | None
-    ) -> Marginal:
-        if smaller is not None:
-            series, *levels = smaller.blocks
-            larger = replace(smaller, blocks=[function.resized(series, process, *sizes), *levels])
-            return larger.resurveyed(self.window) if larger.needs_survey else larger.refitted(self.window)
-        first = self._start(function, process, *sizes)
-        if first.needs_survey:
-            return first.scanned(self.window).resurveyed(self.window)
-        first = first.refitted(self.window)
-        # That scan was at a guess of the scale and the noise, so its best θ is forgotten.
-        return replace(first, theta=np.nan).refitted(self.window) if first.has_unknowns else first
-
-    def _start(self, function: Function, process: Process, size: int) -> Marginal:
-        y = np.concatenate([curve.y for curve in self.signal.curves])
-        weight = np.concatenate([curve.weight for curve in self.signal.curves])
-        mean = float(np.average(y, weights=weight))
-        predictor = Normal(mean, float(np.sqrt(np.average((y - mean) ** 2, weights=weight))))
-        series = function.resized(function.unsized(predictor), process, size)
-        level = Level().block(xr.Dataset(), predictor)
-        regression = Regression(
-            counts=[len(curve.y) for curve in self.signal.by_length],
-            scale=series.scale or UNSCALED,
-            noise=None if self.signal.known_noise else Noise.below(predictor.sd, n_rows=len(y)).prior,
-            precision=np.array([[level.sd**-2]]),
-        )
-        return Marginal(
-            signal=self.signal,
-            blocks=[series, level] if self.processes.needs_level else [series],
-            regression=regression,
-            log_prior=self.log_prior,
-            laws=regression.first_guess(),
-        )
+    points = marginal.coarse(signal.window)
+    valley = points[marginal.log_likelihood(points).argmin()]
+    return Stretch.on_circle(likelihood((valley, valley + signal.theta_period)), widening, window=window)

@@ -9,19 +9,23 @@ from numpy.polynomial.polynomial import polyval
 from bvmzoo.models import checks
 from bvmzoo.models._terms.function import is_cosine
 from bvmzoo.models._truths import functions
+from bvmzoo.models._truths.violations import Violations
 from bvmzoo.priors import Prior
 
 MAX_N, _MOST_POINTS, _FEW_POINTS = 1e12, 1_000_000, 4_096
 
 
 class Truth(Protocol):
-    """θ₀, and a function of period 1."""
+    """θ₀, a function of period 1, and how the noise breaks the model."""
 
     @property
     def theta(self) -> float: ...
 
     @property
     def function(self) -> functions.Function: ...
+
+    @property
+    def violations(self) -> Violations: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +65,14 @@ def regular_design(n: int) -> tuple[np.ndarray, float]:
     return np.arange(1, count + 1) / count, np.sqrt(count / n)
 
 
-def noisy(function: functions.Function, phase: np.ndarray, sd: float, rng: np.random.Generator) -> np.ndarray:
-    """The function at these phases, plus normal noise."""
-    return functions.values(function, phase) + sd * rng.standard_normal(len(phase))
+def noise(truth: Truth, phase: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Noise for points in time order, in units of the quoted error. Unequal variances follow the curve's steepness."""
+    steepness = (
+        np.abs(functions.slope(truth.function, phase)) if truth.violations.unequal_variances else phase
+    )
+    return truth.violations.noise(steepness, rng)
+
+
+def noisy(truth: Truth, phase: np.ndarray, sd: float, rng: np.random.Generator) -> np.ndarray:
+    """The true function at these phases, plus noise whose quoted error is `sd`."""
+    return functions.values(truth.function, phase) + sd * noise(truth, phase, rng)

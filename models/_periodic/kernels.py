@@ -7,9 +7,12 @@ import numpy as np
 
 from bvmzoo.models._graph.machine_code import jit
 from bvmzoo.models._graph.vector import BLOCK, dot, turn
+from bvmzoo.models._periodic.noise import kalman
 
 Array = np.ndarray
 _ROOT2 = np.sqrt(2.0)
+# No power of two, so that the rows of a block do not all compete for the same lines of the cache.
+_FILTER_BLOCK = 200
 
 
 @jit
@@ -53,6 +56,28 @@ def stretched_sums(t: Array, periods: Array, weights: Array, highest: int) -> Ar
     for j in range(len(periods)):
         sums[j] = trig_sums(t / periods[j], weights, highest)
     return sums
+
+
+@jit
+def whitened_products(t: Array, periods: Array, y: Array, steps: Array, highest: int) -> Array:
+    """For each period, the inner products of every slot's term and y, once the Kalman filter has whitened them."""
+    size = 2 * highest + 2
+    products, state = np.zeros((len(periods), size, size)), np.empty((4, _FILTER_BLOCK))
+    for j in range(len(periods)):
+        filtered = np.zeros(size)
+        for low in range(0, len(t), _FILTER_BLOCK):
+            phase = t[low : low + _FILTER_BLOCK] / periods[j]
+            rows = np.empty((size, len(phase)))
+            _begin(phase, state)
+            for i in range(len(phase)):
+                rows[0, i], rows[-1, i] = 1.0, y[low + i]
+            for k in range(1, highest + 1):
+                _advance(state, len(phase))
+                for i in range(len(phase)):
+                    rows[2 * k - 1, i], rows[2 * k, i] = _ROOT2 * state[2, i], _ROOT2 * state[3, i]
+            kalman.whiten_rows(rows, steps, low, filtered)
+            products[j] += rows @ rows.T
+    return products
 
 
 @jit
@@ -164,14 +189,21 @@ def shifted_log_likelihood(
 
 @jit
 def stretched_log_likelihood(
-    coef: Array, level: Array, period: Array, noise: Array, slots: Array, facts: Array, rows: Array
+    coef: Array,
+    level: Array,
+    period: Array,
+    noise: Array,
+    slots: Array,
+    facts: Array,
+    rows: Array,
+    steps: Array,
 ) -> tuple[Array, Array, Array, Array, Array]:
-    """For y = f(t/period) + noise. `rows` holds t, y and the weights."""
+    """For y = f(t/period) + noise. `rows` holds t, y and the weights, and `steps` is empty unless it is serial."""
     full, phase = _spread(coef, level.item(), slots), rows[0] / period.item()
     residual, weights = rows[1] - series(phase, full), np.empty((2, len(phase)))
+    weighted = kalman.weigh(residual, steps) if steps.size else rows[2] * residual
     for i in range(len(phase)):
-        weights[0, i] = rows[2, i] * residual[i]
-        weights[1, i] = weights[0, i] * phase[i]
+        weights[0, i], weights[1, i] = weighted[i], weighted[i] * phase[i]
     sums, pulls = trig_sums(phase, weights, len(full) // 2), np.empty((2, len(full)))
     for row in range(2):
         pulls[row, 0] = sums[row, 0].real

@@ -14,12 +14,20 @@ from bvmzoo.models._approx.approximation import UNSCALED, Approximation
 from bvmzoo.models._approx.conjugate import Gram, Grid, Hyperparameters, Laws, Regression
 from bvmzoo.models._approx.quadratic import Quadratic
 from bvmzoo.models._approx.scan import Tabulated, Window
+from bvmzoo.models._periodic.calibration.stretch import UNSTRETCHED, Stretch
 from bvmzoo.models._periodic.curves import Harmonics, Signal, slots
 from bvmzoo.models._terms.term import Block, Normal
 
 _WEAK = 30.0
 _SURVEY = scan.Accuracy(tolerance=0.002, depth=12.0)
 _NOT_SCANNED = Tabulated(np.zeros(0), np.zeros(0))
+
+
+def solve_each(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Solve a batch of linear systems. On regular times all have one matrix."""
+    if (matrices == matrices[0]).all():
+        return np.linalg.solve(matrices[0], vectors.T).T
+    return np.linalg.solve(matrices, vectors[..., None])[..., 0]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +46,7 @@ class Marginal:
         evidence: The log marginal likelihood.
         freedom: The series' effective number of parameters.
         surveyed: With few points, a grid that holds the scale and the noise at every θ.
+        stretch: Takes θ to the value that the likelihood sees.
     """
 
     signal: Signal
@@ -51,6 +60,7 @@ class Marginal:
     evidence: float = 0.0
     freedom: float = 0.0
     surveyed: Grid | None = None
+    stretch: Stretch = UNSTRETCHED
 
     @property
     def size(self) -> int:
@@ -58,15 +68,23 @@ class Marginal:
 
     @property
     def scales(self) -> list[Normal]:
-        return [self.laws.scale, UNSCALED][: len(self.blocks)]
+        return [self.laws.scale, *[UNSCALED] * (len(self.blocks) - 1)]
+
+    @property
+    def noise_prior(self) -> Normal | None:
+        """The prior of the variable `noise`, if there is one."""
+        return self.regression.noise
+
+    def _centres(self) -> list[float | None]:
+        """The prior mean of each curve's level, the longest curve first."""
+        return [float(self.blocks[1].prior_mean) if len(self.blocks) > 1 else None] * len(self.signal.curves)
 
     def grams(self, thetas: np.ndarray) -> list[Gram]:
-        series, *levels = self.blocks
-        harmonics = Harmonics(slots(self.size, even=self.signal.even), series.sd)
-        level = float(levels[0].prior_mean) if levels else None
+        harmonics = Harmonics(slots(self.size, even=self.signal.even), self.blocks[0].sd)
+        seen = self.stretch(thetas)
         return [
-            curve.grams(thetas if curve.moves else thetas[:1], harmonics, level)
-            for curve in self.signal.by_length
+            curve.grams(seen if curve.moves else seen[:1], harmonics, centre)
+            for curve, centre in zip(self.signal.by_length, self._centres(), strict=True)
         ]
 
     def _batches(self, thetas: np.ndarray, nodes: int = 1) -> list[np.ndarray]:
@@ -159,6 +177,14 @@ class Marginal:
             freedom=self.regression.freedom(self.grams(np.array([table.best])), laws),
         )
 
+    def stretched(self, stretch: Stretch, window: Window) -> "Marginal":
+        """With the likelihood seen through a map of θ. The scale and the noise stay as they are."""
+        calibrated = replace(self, stretch=stretch)
+        if self.signal.circular:
+            return calibrated.scanned(window)
+        # A period's scan is long, and its knots serve again where the map takes them.
+        return replace(calibrated, rough=self.rough._replace(knots=stretch.inverse(self.rough.knots)))
+
     def table(self, window: Window, *, exact: bool) -> Tabulated:
         """θ's log marginal on fine knots. Unless `exact` or the signal is weak, at the central scale and noise."""
         if self.surveyed:
@@ -204,10 +230,7 @@ class Marginal:
         solved = []
         for some in scan.in_batches(thetas, values_each=ridge.size):
             information, gradient = self._normal_equations(some)
-            if (information == information[0]).all():
-                solved.append(np.linalg.solve(information[0] + ridge, gradient.T).T)
-            else:
-                solved.append(np.linalg.solve(information + ridge, gradient[..., None])[..., 0])
+            solved.append(solve_each(information + ridge, gradient))
         steps = np.concatenate(solved) * self._units
         return [steps[:, : self.size], *(level.prior_mean + steps[:, -1] for level in self.blocks[1:])]
 
@@ -218,7 +241,16 @@ class Marginal:
         )
         return at_means.moved(self.blocks, coefs)
 
+    def _noise_posterior(self) -> Sequence[Normal]:
+        """The posterior of each curve's log noise, the longest curve first."""
+        return self.regression.noise_posterior(self.laws)
+
     def approximation(self, window: Window) -> Approximation:
-        noise = self.regression.noise_posterior(self.laws)
-        in_order = noise if self.signal.by_length[0] is self.signal.curves[0] else noise[::-1]
-        return scan.approximation(self, self.table(window, exact=False), window=window, noise=in_order)
+        noise = self._noise_posterior()
+        return scan.approximation(
+            self,
+            self.table(window, exact=False),
+            window=window,
+            noise=noise[::-1] if self.signal.longest else noise,
+            log_uniform=self.signal.is_log_uniform,
+        )

@@ -6,8 +6,9 @@ The steep points are the ones that locate θ, so intervals that ignored this wou
 import numpy as np
 import xarray as xr
 
+from bvmzoo.models._inputs import alerts
 from bvmzoo.models._inputs.near_ties import merged
-from bvmzoo.models._periodic import efficiency
+from bvmzoo.models._periodic import least_squares
 from bvmzoo.models._periodic.curves import Signal
 
 _FEWEST_POINTS = 20
@@ -25,10 +26,12 @@ def allowed_for(data: xr.Dataset, signal: Signal, period: float) -> xr.Dataset:
     steps = [_lattice_step(curve.t, finest=_FINEST_STEP * period) for curve in signal.curves]
     if not any(steps):
         return data
-    pilot = efficiency.least_squares(signal._replace(known_noise=False))
+    pilot = least_squares.estimate(signal._replace(known_noise=False))
+    if not pilot.converged:
+        alerts.warn_unconverged("the least-squares estimate")
     offsets, weights = np.polynomial.legendre.leggauss(4)
     for name, curve, step in zip("yz", signal.curves, steps, strict=False):
-        if not step or np.isnan(pilot.influence.covariance).any():
+        if not step or np.isnan(pilot.variance):
             continue
         phase, width = curve.phase(pilot.theta), step / (period if signal.circular else pilot.theta)
         within = np.array([pilot.function(phase + width * offset / 2) for offset in offsets])

@@ -12,11 +12,11 @@ _BEYOND = 1.15
 _LEAD = 3.0
 
 
-def cut(marginal: Marginal) -> Window:
-    """The usual window, unless its ends hold mass. Then the circle is cut where the density is least."""
+def cut(marginal: Marginal, *, widening: float) -> Window:
+    """The usual window, unless its ends hold mass once the modes are widened. Then it starts where density is least."""
     low, high = marginal.signal.window
     rough = marginal.rough
-    if rough.at(low) < rough.values.max() - 20 or np.ptp(rough.values) < 1:
+    if rough.at(low) < rough.values.max() - 20 * max(widening, 1) ** 2 or np.ptp(rough.values) < 1:
         return low, high
     mode = marginal.signal.wrap(marginal.theta)
     start = mode - (mode - rough.knots[rough.values.argmin()]) % (high - low)

@@ -2,6 +2,7 @@
 
 import xarray as xr
 
+from bvmzoo.models import checks
 from bvmzoo.models._approx.influence import Influence
 from bvmzoo.models._periodic import efficiency
 from bvmzoo.models.alignment.inputs import signal
@@ -16,4 +17,9 @@ def efficient_gaussian(data: xr.Dataset, truth: Truth | None = None) -> Gaussian
 
 def influence(data: xr.Dataset, truth: Truth | None = None) -> Influence:
     """Each point's pull on that estimate."""
+    if truth is not None:
+        # The oracle knows the second curve's level and amplitude.
+        level, amplitude = truth.violations.second_level, truth.violations.second_amplitude
+        z, sd = checks.variables(data, ("z", "z_sd"), "alignment").values()
+        data = data.assign(z=("z_point", (z - level) / amplitude), z_sd=("z_point", sd / amplitude))
     return efficiency.influence(signal(data), truth)

@@ -15,32 +15,55 @@ DEFAULT_PRIOR = SeriesProcess(2, basis="fourier", scale="learn")
 
 
 @checks.checks_keywords
-def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> pm.Model:
+def model(
+    data: xr.Dataset,
+    prior: Prior | None = None,
+    theta_prior: Tensor | None = None,
+    *,
+    robust: bool | None = None,
+) -> pm.Model:
     """y(t) = f((t − t̄)/θ) + noise, with a series prior on f. t̄ is the middle of the times.
 
     Args:
         data: From `data` or `simulate`.
         prior: A fourier or trigonometric `SeriesProcess`, or a mixture of them. By default it is fourier
             with α = 2 and a learned scale.
-        theta_prior: A PyMC distribution made with `.dist`. By default θ is uniform on the search range.
+        theta_prior: A PyMC distribution made with `.dist`. By default θ is log-uniform on the search range,
+            or uniform if the model is not calibrated.
+        robust: Whether to learn the noise from the residuals (a factor and jitter on quoted errors, and serial
+            noise) and calibrate θ's width to them. None does so unless the prior has a fixed scale.
 
     Returns:
         A model with the variables `theta` and `coef`, and `scale`, `level` and `noise` where they are unknown.
     """
-    return plan(data, prior, theta_prior).build()
+    return plan(data, prior, theta_prior, robust=robust).build()
 
 
-def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> Plan:
+def plan(
+    data: xr.Dataset,
+    prior: Prior | None = None,
+    theta_prior: Tensor | None = None,
+    *,
+    robust: bool | None = None,
+) -> Plan:
     """The arrays of `model`."""
-    return factory.plan("period", data, signal(data), prior, default=DEFAULT_PRIOR, theta_prior=theta_prior)
+    return factory.plan(
+        "period", data, signal(data), prior, default=DEFAULT_PRIOR, theta_prior=theta_prior, robust=robust
+    )
 
 
 @checks.checks_keywords
 def exact_posterior(
-    data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None
+    data: xr.Dataset,
+    prior: Prior | None = None,
+    theta_prior: Tensor | None = None,
+    *,
+    robust: bool | None = None,
 ) -> ExactPosterior:
-    """θ's posterior under `model(data, prior, theta_prior)`, with all else integrated out."""
-    return factory.exact_posterior(signal(data), prior, default=DEFAULT_PRIOR, theta_prior=theta_prior)
+    """θ's posterior under `model` with the same arguments, with all else integrated out."""
+    return factory.exact_posterior(
+        signal(data), prior, default=DEFAULT_PRIOR, theta_prior=theta_prior, robust=robust
+    )
 
 
 def paper_prior(alpha: float) -> SeriesProcess:

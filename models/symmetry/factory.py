@@ -16,7 +16,13 @@ DEFAULT_PRIOR = SeriesProcess(2, basis="cosine", scale="learn")
 
 
 @checks.checks_keywords
-def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> pm.Model:
+def model(
+    data: xr.Dataset,
+    prior: Prior | None = None,
+    theta_prior: Tensor | None = None,
+    *,
+    robust: bool | None = None,
+) -> pm.Model:
     """y(t) = level + f((t − θ)/period) + noise, with a cosine series prior on the even function f.
 
     Args:
@@ -24,24 +30,40 @@ def model(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | No
         prior: A cosine `SeriesProcess`, or a mixture of them. By default α = 2 and the scale is learned.
         theta_prior: A PyMC distribution made with `.dist`. By default θ is uniform over half a period,
             because θ + period/2 is a centre too.
+        robust: Whether to learn the noise from the residuals (a factor and jitter on quoted errors, and serial
+            noise) and calibrate θ's width to them. None does so unless the prior has a fixed scale.
 
     Returns:
         A model with the variables `theta` and `coef`, and `scale`, `level` and `noise` where they are unknown.
     """
-    return plan(data, prior, theta_prior).build()
+    return plan(data, prior, theta_prior, robust=robust).build()
 
 
-def plan(data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> Plan:
+def plan(
+    data: xr.Dataset,
+    prior: Prior | None = None,
+    theta_prior: Tensor | None = None,
+    *,
+    robust: bool | None = None,
+) -> Plan:
     """The arrays of `model`."""
-    return factory.plan("symmetry", data, signal(data), prior, default=DEFAULT_PRIOR, theta_prior=theta_prior)
+    return factory.plan(
+        "symmetry", data, signal(data), prior, default=DEFAULT_PRIOR, theta_prior=theta_prior, robust=robust
+    )
 
 
 @checks.checks_keywords
 def exact_posterior(
-    data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None
+    data: xr.Dataset,
+    prior: Prior | None = None,
+    theta_prior: Tensor | None = None,
+    *,
+    robust: bool | None = None,
 ) -> ExactPosterior:
-    """θ's posterior under `model(data, prior, theta_prior)`, with all else integrated out."""
-    return factory.exact_posterior(signal(data), prior, default=DEFAULT_PRIOR, theta_prior=theta_prior)
+    """θ's posterior under `model` with the same arguments, with all else integrated out."""
+    return factory.exact_posterior(
+        signal(data), prior, default=DEFAULT_PRIOR, theta_prior=theta_prior, robust=robust
+    )
 
 
 def paper_prior(alpha: float, truncated: bool = False) -> SeriesProcess:

@@ -1,0 +1,84 @@
+"""The fit that calibration starts from: least squares under the noise that its own residuals prefer.
+
+No prior enters it, so it serves both the robust Gaussian and the calibrated posterior.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bvmzoo.models._approx.conjugate import FEW_ROWS
+from bvmzoo.models._periodic.calibration import cosines
+from bvmzoo.models._periodic.curves import Signal
+from bvmzoo.models._periodic.least_squares import Estimate
+from bvmzoo.models._periodic.noise import selection
+from bvmzoo.models._periodic.noise.shape import AS_QUOTED, NoiseShape
+from bvmzoo.models._robust.variance import RobustVariance, student_factor
+
+type Shapes = tuple[NoiseShape, ...]
+
+_MOST_REFITS = 4
+
+
+def as_quoted(signal: Signal) -> Shapes:
+    return (AS_QUOTED,) * len(signal.curves)
+
+
+def has_few_points(signal: Signal) -> bool:
+    """Whether a curve is too short for its residuals to show more than the size of its noise."""
+    return min(len(curve.t) for curve in signal.curves) <= FEW_ROWS
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pilot:
+    """Each curve's shape of noise, and the flexible model's estimate under them."""
+
+    shapes: Shapes
+    estimate: Estimate
+
+    @classmethod
+    def of(cls, signal: Signal, fit: Callable[[Shapes], Estimate]) -> "Pilot":
+        """Alternate between the fit and the noise.
+
+        `fit` must seek θ over its whole range each time: independent noise can take a drift for a signal.
+        """
+        shapes = as_quoted(signal)
+        found = fit(shapes)
+        for _ in range(0 if has_few_points(signal) else _MOST_REFITS):
+            each = zip(signal.curves, found.basis.by_curve(found.residuals), shapes, strict=True)
+            better = tuple(
+                selection.preferred(curve.t, curve.weight**-0.5, residuals, present=shape)
+                for curve, residuals, shape in each
+            )
+            if better == shapes:
+                break
+            shapes, found = better, fit(better)
+        return cls(shapes=shapes, estimate=found)
+
+    @property
+    def _noise_freedom(self) -> float:
+        """The degrees of freedom of the shortest curve's noise."""
+        signal = self.estimate.basis.signal
+        kept = 1 - self.estimate.n_parameters / signal.n_points
+        return max(kept * min(len(curve.t) for curve in signal.curves), 1.0)
+
+    @cached_property
+    def _inflation(self) -> cosines.Inflation:
+        if has_few_points(self.estimate.basis.signal) or not self.estimate.variance > 0:
+            return cosines.Inflation(ratio=1.0, freedom=self._noise_freedom)
+        return cosines.inflation(self.estimate)
+
+    @property
+    def robust_variance(self) -> RobustVariance:
+        ratio, freedom = self._inflation
+        return RobustVariance(np.array([[ratio * self.estimate.variance]]), np.array([freedom]))
+
+    @property
+    def widening(self) -> float:
+        """κ: the robust interval's width over that of the model, which has Student's tails already."""
+        ratio, freedom = self._inflation
+        return float(
+            np.sqrt(ratio) * student_factor(freedom) / student_factor(max(freedom, self._noise_freedom))
+        )
