@@ -38,18 +38,22 @@ class Details:
 
 
 class _Problem(NamedTuple):
-    """The search under the user's priors, each curve's shape of noise, and the factor κ on θ's width."""
+    """The search under the user's priors, and the pilot fit if there is one to calibrate to."""
 
     search: Search
-    shapes: Shapes
-    widening: float
+    pilot: Pilot | None
+
+    @property
+    def shapes(self) -> Shapes:
+        return self.pilot.shapes if self.pilot else as_quoted(self.search.signal)
 
 
 class _Solved(NamedTuple):
-    """Each process of the prior at the basis size that suffices, and θ's range."""
+    """Each process of the prior at the basis size that suffices, θ's range, and the factor κ on its width."""
 
     each: list[Marginal]
     window: Window
+    widening: float
 
 
 def plan(
@@ -65,7 +69,7 @@ def plan(
     """The plan of a model whose curves are named y and, if there are two, z."""
     theta_prior = theta_priors.checked(theta_prior)
     problem = _pose(signal, prior, default=default, theta_prior=theta_prior, robust=robust)
-    each, window = _solve(problem)
+    each, window, widening = _solve(problem)
     signal, size = problem.search.signal, max(marginal.size for marginal in each)
     return planning.assemble(
         name,
@@ -75,7 +79,7 @@ def plan(
         noise_prior=each[0].noise_prior,
         theta_prior=theta_prior,
         details=Details(signal.even, names=[data[axis].attrs["long_name"] for axis in ("y_t", "y")]),
-        extras=[Stored("widening", np.array(problem.widening))] if signal.flexible else [],
+        extras=[Stored("widening", np.array(widening))] if signal.flexible else [],
         curves=["y", "z"],
         calibrated=signal.flexible,
     )
@@ -88,7 +92,7 @@ def exact_posterior(
     problem = _pose(
         signal, prior, default=default, theta_prior=theta_priors.checked(theta_prior), robust=robust
     )
-    each, window = _solve(problem)
+    each, window, _ = _solve(problem)
     processes = problem.search.processes
     tables = [marginal.table(window, exact=True) for marginal in each]
     knots = np.unique(np.concatenate([table.knots for table in tables]))
@@ -108,11 +112,13 @@ def exact_posterior(
 def _pose(
     signal: Signal, prior: Prior | None, *, default: Process, theta_prior: Tensor | None, robust: bool | None
 ) -> _Problem:
-    """The user's priors have no say in the noise's shape or in κ. The default ones pick the mode to learn them at."""
+    """The user's priors have no say in the pilot fit. The default ones pick the mode at which it is made."""
     processes = Processes.of(prior, default=default, n=signal.n)
     processes.require_series(even=signal.even)
     if not calibrates(robust, processes):
-        return _Problem(Search.of(signal, processes, theta_prior), shapes=as_quoted(signal), widening=1.0)
+        return _Problem(Search.of(signal, processes, theta_prior), pilot=None)
+    if has_few_points(signal):
+        return _Problem(Search.of(signal.with_noise(as_quoted(signal)), processes, theta_prior), pilot=None)
 
     @cache
     def usual(shapes: Shapes) -> Search:
@@ -121,14 +127,11 @@ def _pose(
     def fit(shapes: Shapes) -> least_squares.Estimate:
         return least_squares.estimate(usual(shapes).signal, near=usual(shapes).first().theta)
 
-    shapes, widening = as_quoted(signal), 1.0
-    if not has_few_points(signal):
-        pilot = Pilot.of(signal, fit)
-        shapes, widening = pilot.shapes, pilot.widening
-    search = usual(shapes)
+    pilot = Pilot.of(signal, fit)
+    search = usual(pilot.shapes)
     if prior is not None or theta_prior is not None:
         search = Search.of(search.signal, processes, theta_prior)
-    return _Problem(search, shapes=shapes, widening=widening)
+    return _Problem(search, pilot)
 
 
 def _likeliest(each: Sequence[Marginal]) -> Marginal:
@@ -136,29 +139,38 @@ def _likeliest(each: Sequence[Marginal]) -> Marginal:
 
 
 def _solve(problem: _Problem) -> _Solved:
-    search, _, widening = problem
-    each = [search.climb(component) for component in range(len(search.processes.components))]
+    search, pilot = problem
+    resolution = pilot.resolution if pilot else np.inf
+    each = [search.climb(at, highest=resolution) for at in range(len(search.processes.components))]
+    if pilot is None:
+        return _Solved(*_placed(each, search, widening=1.0), widening=1.0)
+    likelihood = _likelihood(_likeliest(each), search)
+    widening = pilot.widening(likelihood.peak())
+    each, window = _placed(each, search, widening=widening)
+    if search.signal.circular:
+        stretch = Stretch.on_circle(likelihood, widening, window=window)
+    else:
+        stretch = Stretch.about_modes(likelihood, widening)
+    return _Solved([marginal.stretched(stretch, window) for marginal in each], window, widening)
+
+
+def _placed(each: Sequence[Marginal], search: Search, *, widening: float) -> tuple[list[Marginal], Window]:
+    """The fits on θ's final range, and that range."""
     window = windows.cut(_likeliest(each), widening=widening) if search.can_move else search.window
     each = [marginal.averaged(window) for marginal in each]
     if not search.can_move:
         windows.warn_if_too_narrow(_likeliest(each), window)
-    if widening != 1:
-        stretch = _stretch(_likeliest(each), search, window, widening)
-        each = [marginal.stretched(stretch, window) for marginal in each]
-    return _Solved(each, window)
+    return each, window
 
 
-def _stretch(marginal: Marginal, search: Search, window: Window, widening: float) -> Stretch:
-    """The map about the likelihood's modes in θ's usual range. A user's prior on θ does not move them."""
-
-    def likelihood(within: Window) -> Tabulated:
-        return scan.tabulate(marginal.log_likelihood, marginal.coarse(within), scan.ROUGH)
-
-    signal = marginal.signal
-    if signal.theta_period is None:
-        return Stretch.about_modes(
-            likelihood(signal.window) if search.has_theta_prior else marginal.rough, widening
-        )
-    points = marginal.coarse(signal.window)
-    valley = points[marginal.log_likelihood(points).argmin()]
-    return Stretch.on_circle(likelihood((valley, valley + signal.theta_period)), widening, window=window)
+def _likelihood(marginal: Marginal, search: Search) -> Tabulated:
+    """θ's likelihood over its usual range, whatever a user's prior keeps of that. A circle starts in a valley."""
+    window, turn = marginal.signal.window, marginal.signal.theta_period
+    if turn:
+        points = marginal.coarse(window)
+        valley = points[marginal.log_likelihood(points).argmin()]
+        window = valley, valley + turn
+    elif not search.has_theta_prior:
+        # That long scan has been made, and the default prior is flat across a mode.
+        return marginal.rough
+    return scan.tabulate(marginal.log_likelihood, marginal.coarse(window), scan.ROUGH)

@@ -87,13 +87,14 @@ class Search:
             self._firsts[component] = self._fit_first(self.processes.components[component])
         return self._firsts[component]
 
-    def climb(self, component: int) -> Marginal:
-        """The fit at the basis size that suffices."""
+    def climb(self, component: int, *, highest: float) -> Marginal:
+        """The fit at the basis size that suffices. The ladder does not climb past the frequency `highest`."""
         process = self.processes.components[component]
         function = self._function(process)
         enlarged = partial(self._enlarged, function, process)
+        resolution = min(function.ladder.resolution, highest if self.signal.even else 2 * highest + 1)
         return ladder.climb(
-            [(function.ladder, process)],
+            [(function.ladder._replace(resolution=resolution), process)],
             lambda sizes, smaller: self.first(component) if smaller is None else enlarged(sizes, smaller),
         )
 

@@ -16,10 +16,13 @@ from bvmzoo.models._periodic.least_squares import Estimate
 from bvmzoo.models._periodic.noise import selection
 from bvmzoo.models._periodic.noise.shape import AS_QUOTED, NoiseShape
 from bvmzoo.models._robust.variance import RobustVariance, student_factor
+from bvmzoo.models._terms.term import Normal
 
 type Shapes = tuple[NoiseShape, ...]
 
 _MOST_REFITS = 4
+# Past this many cells, the design is too costly to allow for, and takes up a small share of the noise.
+_LARGEST_DESIGN = 50_000
 
 
 def as_quoted(signal: Signal) -> Shapes:
@@ -29,6 +32,18 @@ def as_quoted(signal: Signal) -> Shapes:
 def has_few_points(signal: Signal) -> bool:
     """Whether a curve is too short for its residuals to show more than the size of its noise."""
     return min(len(curve.t) for curve in signal.curves) <= FEW_ROWS
+
+
+def _preferred(signal: Signal, found: Estimate, *, present: Shapes) -> Shapes:
+    """The shape that each curve's residuals prefer."""
+    basis = found.basis
+    is_small = signal.n_points * len(basis.terms.slots) <= _LARGEST_DESIGN
+    design = np.array([*basis.columns(), found.slopes[0]]) if is_small else np.zeros((0, signal.n_points))
+    each = zip(signal.curves, basis.by_curve(found.residuals), basis.by_curve(design.T), present, strict=True)
+    return tuple(
+        selection.preferred(curve.t, curve.weight**-0.5, residuals, fitted=columns.T, present=shape)
+        for curve, residuals, columns, shape in each
+    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -47,11 +62,7 @@ class Pilot:
         shapes = as_quoted(signal)
         found = fit(shapes)
         for _ in range(0 if has_few_points(signal) else _MOST_REFITS):
-            each = zip(signal.curves, found.basis.by_curve(found.residuals), shapes, strict=True)
-            better = tuple(
-                selection.preferred(curve.t, curve.weight**-0.5, residuals, present=shape)
-                for curve, residuals, shape in each
-            )
+            better = _preferred(signal, found, present=shapes)
             if better == shapes:
                 break
             shapes, found = better, fit(better)
@@ -76,9 +87,19 @@ class Pilot:
         return RobustVariance(np.array([[ratio * self.estimate.variance]]), np.array([freedom]))
 
     @property
-    def widening(self) -> float:
-        """κ: the robust interval's width over that of the model, which has Student's tails already."""
+    def resolution(self) -> float:
+        """The highest frequency that f may have. Serial noise that is smoother than its model would pass for more."""
+        is_serial = any(shape.serial_sd for shape in self.shapes)
+        return 4 * self.estimate.basis.highest if is_serial else np.inf
+
+    def widening(self, peak: Normal) -> float:
+        """κ, for a likelihood of θ that has this peak.
+
+        It is the robust interval's width over the model's, which has Student's tails already. A peak that is sharper
+        than the estimate's owes that to noise in f, and is widened further. A blunter one shows a weak signal.
+        """
         ratio, freedom = self._inflation
-        return float(
-            np.sqrt(ratio) * student_factor(freedom) / student_factor(max(freedom, self._noise_freedom))
-        )
+        student = student_factor(freedom) / student_factor(max(freedom, self._noise_freedom))
+        signal, sd = self.estimate.basis.signal, np.sqrt(self.estimate.variance)
+        is_same_mode = signal.distance(peak.loc, self.estimate.theta) < 5 * sd
+        return float(np.sqrt(ratio) * student * (max(sd / peak.sd, 1) if is_same_mode else 1))

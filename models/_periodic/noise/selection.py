@@ -19,9 +19,19 @@ _MOST_UNSCREENED = 2_000
 _SCREEN_Z = 3.0
 
 
-def preferred(t: np.ndarray, sd: np.ndarray, residuals: np.ndarray, *, present: NoiseShape) -> NoiseShape:
-    """The shape with the least BIC, or the `present` one if that is about as good."""
-    found = _Residuals(t, sd, residuals)
+def preferred(
+    t: np.ndarray, sd: np.ndarray, residuals: np.ndarray, *, fitted: np.ndarray, present: NoiseShape
+) -> NoiseShape:
+    """The shape with the least BIC, or the `present` one if that is about as good.
+
+    Args:
+        t: The times.
+        sd: The quoted errors.
+        residuals: What a fit left of the values.
+        fitted: The fit's design, as (column, point). A fit takes up slow noise, and the likelihood allows for it.
+        present: The shape under which the fit was made.
+    """
+    found = _Residuals(t, sd, residuals, fitted=fitted)
     has_uneven_errors = bool(np.ptp(sd) > 1e-6 * sd.max())
     candidates = [AS_QUOTED]
     if has_uneven_errors:
@@ -31,29 +41,35 @@ def preferred(t: np.ndarray, sd: np.ndarray, residuals: np.ndarray, *, present: 
         if has_uneven_errors:
             candidates.append(found.with_serial_noise(jitter=True))
     best = min(candidates, key=found.bic)
-    return best if found.bic(best) < found.bic(present) - _LEAST_GAIN else present
+    return best if best == present or found.bic(best) < found.bic(present) - _LEAST_GAIN else present
 
 
 class _Residuals:
-    """Residuals in time order, with their quoted errors."""
+    """Residuals in time order, with their quoted errors and the design that was fitted."""
 
-    def __init__(self, t: np.ndarray, sd: np.ndarray, values: np.ndarray) -> None:
+    def __init__(self, t: np.ndarray, sd: np.ndarray, values: np.ndarray, *, fitted: np.ndarray) -> None:
         order = np.argsort(t, kind="stable")
         self.sd = sd[order]
         self.values = values[order]
         self.gaps = np.diff(t[order], prepend=-np.inf)
         self.span = float(np.ptp(t))
         self.typical_sd = float(np.median(sd))
+        self.rows = np.vstack([_orthonormal(fitted[:, order]), self.values])
 
     def deviance(self, shape: NoiseShape) -> float:
-        """−2 log-likelihood at the best factor, up to a constant."""
+        """−2 × the restricted log-likelihood (REML) at the best factor, up to a constant."""
         if shape.serial_sd:
             steps = shape.steps(self.gaps, self.sd)
-            whitened, precision = kalman.whiten(self.values, steps), steps[2]
+            whitened, precision = self.rows.copy(), steps[2]
+            kalman.whiten_rows(whitened, steps, 0, np.zeros(len(whitened)))
         else:
             precision = shape.nugget(self.sd) ** -0.5
-            whitened = precision * self.values
-        return len(whitened) * np.log(whitened @ whitened + 1e-300) - 2 * np.log(precision).sum()
+            whitened = precision * self.rows
+        products = whitened @ whitened.T
+        products += np.diag(1e-12 * np.diag(products) + 1e-300)
+        *of_design, of_residuals = np.log(np.diag(np.linalg.cholesky(products)))
+        freedom = len(self.values) - len(of_design)
+        return 2 * (freedom * of_residuals + sum(of_design) - np.log(precision).sum())
 
     def bic(self, shape: NoiseShape) -> float:
         n_parameters = bool(shape.jitter) + 2 * bool(shape.serial_sd)
@@ -115,3 +131,10 @@ def _log_odds(count: int) -> np.ndarray:
     """Log odds over their whole range, which are closest where neither share is small."""
     even = np.linspace(-1, 1, count)
     return _MOST_LOG_ODDS * even * np.abs(even)
+
+
+def _orthonormal(rows: np.ndarray) -> np.ndarray:
+    """Orthonormal rows that span the same space, which on few distinct phases is a smaller one."""
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    _, sizes, axes = np.linalg.svd(rows / np.where(lengths > 0, lengths, 1), full_matrices=False)
+    return axes[sizes > 1e-6 * sizes.max(initial=0)]
