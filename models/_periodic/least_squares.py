@@ -211,6 +211,8 @@ def _criteria(signal: Signal, highest: int, gains: Sequence[float], thetas: np.n
     """−BIC/2 at each θ for each number of frequencies, from one Cholesky factor per θ."""
     terms, results = Harmonics.up_to(highest, even=signal.even), []
     count, each = signal.n_points, 1 if signal.even else 2
+    # The spectrum of serial noise is only estimated, so a frequency must stand out from it twice as far.
+    penalty = each * np.log(count) * (2 if any(curve.serial for curve in signal.curves) else 1)
     for some in scan.in_batches(thetas, values_each=len(terms.slots) ** 2):
         grams = [
             curve.grams(some if curve.moves else some[:1], terms, signal.curves[0].mean)
@@ -227,7 +229,7 @@ def _criteria(signal: Signal, highest: int, gains: Sequence[float], thetas: np.n
         )
         misfit = rr[:, 1:, 1] - np.cumsum(np.linalg.cholesky(whole)[:, -1, :-1] ** 2, axis=1)[:, each::each]
         fit = count * np.log(np.maximum(misfit, 1e-14 * rr[:, 1:, 1])) if signal.learns_noise else misfit
-        results.append(-0.5 * (fit + each * np.arange(1, highest + 1) * np.log(count)))
+        results.append(-0.5 * (fit + penalty * np.arange(1, highest + 1)))
     return np.concatenate(results)
 
 

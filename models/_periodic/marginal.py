@@ -19,6 +19,7 @@ from bvmzoo.models._periodic.curves import Harmonics, Signal, slots
 from bvmzoo.models._terms.term import Block, Normal
 
 _WEAK = 30.0
+_ROUGH_JUMP = 3.0
 _SURVEY = scan.Accuracy(tolerance=0.002, depth=12.0)
 _NOT_SCANNED = Tabulated(np.zeros(0), np.zeros(0))
 
@@ -208,6 +209,11 @@ class Marginal:
         chosen = np.unique(np.concatenate([index[::6], *ends]))
         added = np.nan_to_num(self.integrated(knots[chosen]) - values[chosen], neginf=0)
         better = values[near] + PchipInterpolator(knots[chosen], added)(knots[near])
+        # On a minor mode that the knots do not resolve it is not smooth, and could pass for the highest.
+        jumps = np.abs(np.diff(values, prepend=values[0])) + np.abs(np.diff(values, append=values[-1]))
+        doubtful = (jumps[near] > _ROUGH_JUMP) & (better > better[values[near].argmax()] - _WEAK / 2)
+        if doubtful.any():
+            better[doubtful] = self.integrated(knots[near][doubtful])
         values = np.minimum(values - values.max() + better.max(), better.max() - _WEAK)
         values[near] = better
         return Tabulated(knots, values)
