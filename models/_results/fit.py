@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from bvmzoo.models._results.description import COORDINATE, Description, migrate
+from bvmzoo.models._results.widening import ORIGIN, BlockWidening, Widening
 from bvmzoo.models._terms.function import interval_design
 from bvmzoo.models._terms.index import Index
 from bvmzoo.priors import Process, from_dict
@@ -33,12 +34,14 @@ class FunctionDraws:
         coef: The coefficients, as (draw, term), with 0 past the last term of each draw's process.
         index: The map from the data's axis to [0, 1], if there is one.
         periodic: Whether [0, 1] is one period.
+        centred: Whether the function is less its average over [0, 1].
     """
 
     components: list[Component]
     coef: np.ndarray
     index: Index | None
     periodic: bool
+    centred: bool
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return self.at_index(x if self.index is None else self.index(x))
@@ -46,7 +49,9 @@ class FunctionDraws:
     def at_index(self, u: np.ndarray) -> np.ndarray:
         """The draws at points of the process's own axis, [0, 1]."""
         bases = [
-            process.design(u, size) if self.periodic else interval_design(process, u, size)
+            process.design(u, size)
+            if self.periodic
+            else interval_design(process, u, size, centred=self.centred)
             for process, size, _ in self.components
         ]
         return np.hstack(bases) @ self._by_component
@@ -106,7 +111,39 @@ class Fit:
         return groups[0][dim].values if groups else np.zeros(0)
 
     def draws(self, name: str) -> np.ndarray:
-        """A variable's draws, with the chains joined along the first axis. One that `pm.do` fixed is repeated."""
+        """A variable's draws, with the chains joined along the first axis. One that `pm.do` fixed is repeated.
+
+        In a calibrated fit, the functions' coefficients and levels come with their robust spread.
+        """
+        if self.has(BlockWidening.containers(name)[1]):
+            return self._widened[name]
+        return self._sampled(name)
+
+    @cached_property
+    def _widened(self) -> dict[str, np.ndarray]:
+        names = [
+            name for name in self.description.terms if any(map(self.has, BlockWidening.containers(name)))
+        ]
+        sampled = {name: self._sampled(name) for name in names}
+        widened = {name: values.copy() for name, values in sampled.items()}
+        origins = self.constant(ORIGIN)
+        component = self._sampled("component") if len(origins) > 1 else np.zeros(self.n_draws)
+        for at in np.unique(component).astype(int):
+            blocks = {
+                name: BlockWidening(
+                    *(
+                        self.constant(key)[at] if self.has(key) else None
+                        for key in BlockWidening.containers(name)
+                    )
+                )
+                for name in names
+            }
+            own = {name: values[component == at] for name, values in sampled.items()}
+            for name, values in Widening(blocks, origins[at]).applied(own).items():
+                widened[name][component == at] = values
+        return widened
+
+    def _sampled(self, name: str) -> np.ndarray:
         if name in self._posterior.data_vars:
             values = self._posterior[name].transpose("chain", "draw", ...).values
             return values.reshape(self.n_draws, *values.shape[2:])
@@ -144,4 +181,5 @@ class Fit:
             coef=coef * (np.arange(coef.shape[1]) < sizes[:, None]),
             index=term["index"] and Index(*term["index"]),
             periodic=term["periodic"],
+            centred=term.get("centred", False),
         )
