@@ -28,7 +28,7 @@ def _best(marginal: Marginal, window: Window) -> tuple[float, float]:
     table = scan.tabulate(
         marginal.log_likelihood, marginal.coarse(window), scan.Accuracy(tolerance=0.2, depth=2.0)
     )
-    return table.best, float(table.values.max())
+    return table.peak().loc, float(table.values.max())
 
 
 def warn_if_too_narrow(marginal: Marginal, window: Window) -> None:

@@ -61,7 +61,7 @@ def long_fit(name):
 
 @pytest.mark.parametrize("label", SIGNALS)
 def test_periodic_bands_and_likelihoods_are_those_of_the_series(label):
-    module, _, data, idata = case(label.split(",")[0])
+    module, _, data, idata = case(label.split(",")[0], robust=False)
     # The summaries are functions of the draws, so one chain serves.
     idata, curve = idata.sel(chain=[0]), "z" if "second" in label else "y"
     summaries = [module.predict(idata, ci_prob=level) for level in LEVELS]

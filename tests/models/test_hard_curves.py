@@ -55,10 +55,10 @@ def test_few_points_give_the_posterior_of_a_dense_sum(name, n, sd):
     t, noise = noisy(n, seed=0, noise=sd)
     if name == "period":
         y, process = shape(t / 1.3) + noise, SeriesProcess(2, n_terms=17, scale="learn")
-        exact = period.exact_posterior(period.data(t, y, (0.8, 2)), process)
+        exact = period.exact_posterior(period.data(t, y, (0.8, 2)), process, robust=False)
     else:
         y, process = shape(t - 0.1) + noise, SeriesProcess(2, "cosine", n_terms=8, scale="learn")
-        exact = symmetry.exact_posterior(symmetry.data(t, y), process)
+        exact = symmetry.exact_posterior(symmetry.data(t, y), process, robust=False)
     grid = np.union1d(exact.grid, np.linspace(*exact.grid.values[[0, -1]], 801))
     centred = t - (t[0] + t[-1]) / 2
     dense = dense_posterior(
@@ -83,7 +83,7 @@ def test_five_points_against_a_known_curve_give_students_posterior(short):
     (t, noise), (many, little) = noisy(5, seed=0), noisy(5000, seed=1, noise=0.05)
     sign, few, full = 1 if short == "z" else -1, shape(t - 0.1) + noise, shape(many) + little
     data = alignment.data(many, full, few, t_z=t) if short == "z" else alignment.data(t, few, full, t_z=many)
-    exact, log_sd = alignment.exact_posterior(data), np.linspace(-8, 4, 241)[:, None]
+    exact, log_sd = alignment.exact_posterior(data, robust=False), np.linspace(-8, 4, 241)[:, None]
     squares = ((few - shape(t - sign * exact.grid.values[:, None])) ** 2).sum(axis=1)
     prior = stats.norm.logpdf(log_sd, np.log(np.append(few, full).std() / 3), 2.5)
     known = ExactPosterior.of(

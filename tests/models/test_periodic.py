@@ -93,7 +93,7 @@ def test_a_noise_for_each_point_gives_the_dense_posterior(basis):
 
 def test_learned_scale_and_noise_are_integrated_out():
     data, process = pair(third, 0.2, n=20), SeriesProcess(1, n_terms=7)
-    exact = alignment.exact_posterior(data, SeriesProcess(1, n_terms=7, scale="learn"))
+    exact = alignment.exact_posterior(data, SeriesProcess(1, n_terms=7, scale="learn"), robust=False)
     y, points = np.append(data["y"], data["z"]), [exact.quantile(q).item() for q in (0.02, 0.5, 0.9)]
     grid = np.stack(np.meshgrid(np.linspace(-2, 4, 11), *[np.linspace(-2.2, -0.2, 11)] * 2), axis=-1).reshape(
         -1, 3

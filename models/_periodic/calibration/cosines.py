@@ -39,7 +39,7 @@ def inflation(found: Estimate) -> Inflation:
 
     wanted = int(np.clip(0.4 * signal.n_points ** (2 / 3), _FEWEST_COSINES, _MOST_COSINES))
     cosines = _Cosines(
-        t=np.concatenate([curve.t for curve in signal.curves]),
+        places=np.concatenate([_places(curve.t) for curve in signal.curves]),
         weights=rich.whitened(found.direction),
         most=wanted + 2 * len(rich.terms.slots),
     )
@@ -59,14 +59,18 @@ def inflation(found: Estimate) -> Inflation:
     return Inflation(ratio=float(share * ratio + 1 - share), freedom=float(max(freedom, _LEAST_FREEDOM)))
 
 
-class _Cosines:
-    """The columns of B. The cosines go by rank in time, and are constant over ties and, in a long curve, over bins."""
+def _places(t: np.ndarray) -> np.ndarray:
+    """Each time's rank, on a scale from 0 to 1. Ties share their middle rank, so the order of rows cannot matter."""
+    _, which, ties = np.unique(t, return_inverse=True, return_counts=True)
+    return (np.cumsum(ties) - ties / 2)[which] / len(t)
 
-    def __init__(self, *, t: np.ndarray, weights: np.ndarray, most: int) -> None:
-        _, which, ties = np.unique(t, return_inverse=True, return_counts=True)
-        middle_ranks = np.cumsum(ties) - ties / 2
-        self.n_bins = min(len(t), _MOST_BINS)
-        self.bins = (middle_ranks * self.n_bins / len(t)).astype(int)[which]
+
+class _Cosines:
+    """The columns of B. Two curves share their cosines, so that noise which they have in common counts too."""
+
+    def __init__(self, *, places: np.ndarray, weights: np.ndarray, most: int) -> None:
+        self.n_bins = min(len(places), _MOST_BINS)
+        self.bins = (places * self.n_bins).astype(int)
         self.weights = weights
         self.frequencies = np.arange(1, min(most, (self.n_bins - 1) // 2) + 1)
 
