@@ -75,8 +75,8 @@ def test_own_level_and_amplitude_are_integrated_out(lengths, quoted):
         matrix += np.eye(36) * (sd * np.where(is_z, noise_z, noise_y))[:, None] ** 2
         misfit = np.linalg.solve(matrix, values) @ values
         logs.append(logsumexp(prior.sum(axis=1) - (misfit + np.linalg.slogdet(matrix)[1]) / 2))
-    heights = np.interp(points, exact.grid, exact.density)
-    np.testing.assert_allclose(heights / heights.sum(), softmax(logs), rtol=0.02)
+    heights = np.interp(points, exact.grid, np.log(exact.density + 1e-300))
+    np.testing.assert_allclose(softmax(heights), softmax(logs), rtol=0.01)
 
 
 def test_the_inflation_is_unbiased_and_has_the_freedom_that_it_claims():
@@ -107,9 +107,9 @@ def test_each_mode_is_widened_about_its_own_peak_and_keeps_its_weight():
 
 
 def test_an_informative_prior_is_weighed_against_the_robust_variance():
-    data = symmetry.simulate(symmetry.truth(unequal_variances=2), 5_000, seed=1)
+    data = symmetry.simulate(symmetry.truth(serial_noise=-0.6), 5_000, seed=1)
     gaussian, flat = symmetry.efficient_gaussian(data), symmetry.exact_posterior(data)
-    assert gaussian.robust_sd > 1.2 * gaussian.sd
+    assert gaussian.robust_sd < 0.8 * gaussian.sd
     mean, sd = float(flat.mean), float(gaussian.robust_sd)
     exact = symmetry.exact_posterior(data, theta_prior=pm.Normal.dist(mean + 2 * sd, sd))
     assert float(exact.mean) == pytest.approx(mean + sd, abs=0.05 * sd)
@@ -120,10 +120,11 @@ def test_a_periods_default_prior_is_log_uniform():
     rng = np.random.default_rng(0)
     t = rng.uniform(0, 6, 12)
     data = period.data(t, wave(t / 1.3) + rng.normal(size=12), (0.5, 3))
-    exact, uniform = (period.exact_posterior(data, robust=robust) for robust in (None, False))
+    prior = SeriesProcess(2, n_terms=7, scale="learn")
+    exact, uniform = (period.exact_posterior(data, prior, robust=robust) for robust in (None, False))
     expected = ExactPosterior.of(uniform.grid, np.log(uniform.density / uniform.grid + 1e-300))
-    for q in (0.1, 0.5, 0.9):
-        assert float(exact.quantile(q)) == pytest.approx(float(expected.quantile(q)), rel=0.01)
+    gap = np.interp(expected.grid, exact.grid, exact.density) - expected.density
+    assert np.trapezoid(np.abs(gap), expected.grid) / 2 < 0.01
     theta, law = period.model(data)["theta"], stats.loguniform(0.5, 3)
     assert pm.logp(theta, 2.0).eval(mode=INTERPRETED) == pytest.approx(law.logpdf(2.0))
     assert_standard_normal(stats.norm.ppf(law.cdf(pm.draw(theta, 1000, random_seed=1, mode=INTERPRETED))))
@@ -137,7 +138,7 @@ def test_nuts_gives_the_exact_posterior_of_a_pair_that_breaks_every_assumption(t
     assert idata["constant_data"]["z_serial_sd"] > 0
     assert_matches(idata, alignment.exact_posterior(data))
     assert (
-        az.ess(idata, var_names=["theta", "amplitude", "offset", "noise"]).to_dataset().to_array().min()
+        az.ess(idata, var_names=["theta", "amplitude", "offset", "noise"]).to_dataset().to_dataarray().min()
         > 1000
     )
     assert within(posterior["amplitude"].mean(), 3, errors=4, error=posterior["amplitude"].std())

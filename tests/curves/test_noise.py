@@ -152,7 +152,7 @@ def test_slow_and_faint_serial_noise_is_found_in_a_long_curve():
 def test_a_period_is_found_under_a_drift_that_misleads_independent_noise():
     rng = np.random.default_rng(0)
     t = np.sort(rng.choice(400, 200, replace=False) + rng.normal(0, 0.05, 200))
-    drift = np.linalg.cholesky(covariance(t, 0.1, NoiseShape(serial_sd=2.0, serial_time=300.0)))
+    drift = np.linalg.cholesky(covariance(t, np.full(200, 0.1), NoiseShape(serial_sd=2.0, serial_time=300.0)))
     data = period.data(t, 0.2 * wave(t / 0.731) + drift @ rng.normal(size=200), (0.6, 1.4))
     assert period.exact_posterior(data, SeriesProcess(2, n_terms=17, scale="learn"), robust=False).quantile(
         0.5
