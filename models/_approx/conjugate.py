@@ -68,6 +68,12 @@ def pooled(grams: Sequence[Gram], weights: Sequence[float]) -> Gram:
     return Gram(*(reduce(np.add, arrays) for arrays in zip(*scaled, strict=True)))
 
 
+def side_by_side(first: Gram, second: Gram) -> list[Gram]:
+    """Two curves, each with a constant and values in R, now with four columns: both constants, then z and y."""
+    pairs = zip((first, second), (np.eye(4)[[0, 3]], np.eye(4)[[1, 2]]), strict=True)
+    return [Gram(xx, xr @ places, places.T @ rr @ places) for (xx, xr, rr), places in pairs]
+
+
 class Hyperparameters[T](NamedTuple):
     """log s, log σ and log(τ/σ), as the axes of a grid, as its nodes, or as normal laws."""
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -120,15 +119,15 @@ def _pose(
     if has_few_points(signal):
         return _Problem(Search.of(signal.with_noise(as_quoted(signal)), processes, theta_prior), pilot=None)
 
-    @cache
-    def usual(shapes: Shapes) -> Search:
-        return Search.of(signal.with_noise(shapes), Processes.of(None, default=default, n=signal.n), None)
+    usual = Processes.of(None, default=default, n=signal.n)
+    searches: dict[Shapes, Search] = {}
 
     def fit(shapes: Shapes) -> least_squares.Estimate:
-        return least_squares.estimate(usual(shapes).signal, near=usual(shapes).first().theta)
+        searches[shapes] = Search.of(signal.with_noise(shapes), usual, theta_prior=None)
+        return least_squares.estimate(searches[shapes].signal, near=searches[shapes].first().theta)
 
     pilot = Pilot.of(signal, fit)
-    search = usual(pilot.shapes)
+    search = searches[pilot.shapes]
     if prior is not None or theta_prior is not None:
         search = Search.of(search.signal, processes, theta_prior)
     return _Problem(search, pilot)

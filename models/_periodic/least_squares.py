@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from bvmzoo.models._approx import scan
-from bvmzoo.models._approx.conjugate import pooled
+from bvmzoo.models._approx.conjugate import Gram, pooled, side_by_side
 from bvmzoo.models._approx.scan import Window
 from bvmzoo.models._periodic.curves import Curve, Harmonics, Signal
 from bvmzoo.models._periodic.kernels import series, trig_sums
@@ -85,7 +85,9 @@ class Basis:
     def fit(self, values: np.ndarray) -> functions.Function:
         """The series that fits the values best."""
         pairs = zip(self.phases, self.by_curve(self.weighted(values)), strict=True)
-        sums = sum(trig_sums(phase, weighted[None], self.highest)[0] for phase, weighted in pairs)
+        sums = np.sum(
+            [trig_sums(phase, weighted[None], self.highest)[0] for phase, weighted in pairs], axis=0
+        )
         full = np.zeros(2 * self.highest + 1)
         full[self.terms.slots] = self.solve(self.terms.project(sums))
         return partial(series, full=full)
@@ -158,6 +160,11 @@ class Estimate:
         return float(self._covariance[0, 0])
 
     @property
+    def cost_of_rescaling(self) -> float:
+        """That variance over what it would be if the last curve's level and amplitude were known."""
+        return self.variance * float(self._weighted_directions[0] @ self._directions[0])
+
+    @property
     def direction(self) -> np.ndarray:
         """The efficient direction, scaled so that θ̂ − θ is its weighted inner product with the noise."""
         return self._covariance[0] @ self._directions
@@ -207,29 +214,59 @@ def _values(signal: Signal) -> np.ndarray:
     return np.concatenate([curve.y for curve in signal.curves])
 
 
+def _misfits(gram: Gram) -> np.ndarray:
+    """The inner products of the residuals, as (θ, number of terms, values, values), from one Cholesky factor per θ.
+
+    The first half of R's columns are constants, and the second half are values.
+    """
+    (_, xr, rr), half = gram, gram.rr.shape[-1] // 2
+    ridge = 1e-9 * rr[0, 0, 0] * np.eye(xr.shape[1])
+    constants, values = slice(half), slice(half, None)
+    whole = np.block(
+        [
+            [rr[:, constants, constants], xr[..., constants].mT, rr[:, constants, values]],
+            [xr[..., constants], gram.dense() + ridge, xr[..., values]],
+            [rr[:, values, constants], xr[..., values].mT, 2 * rr[:, values, values]],
+        ]
+    )
+    parts = np.linalg.cholesky(whole)[:, -half:, :-half].mT
+    explained = np.cumsum(parts[..., None] * parts[..., None, :], axis=1)
+    return rr[:, None, values, values] - explained[:, half:]
+
+
+def _deviances(signal: Signal, grams: Sequence[Gram], gains: Sequence[float]) -> np.ndarray:
+    """−2 log-likelihood, as (θ, number of terms), with all that is unknown at its best."""
+    count = signal.n_points
+    gram = pooled(side_by_side(*grams) if signal.is_rescaled else grams, gains)
+    misfits, least = _misfits(gram), 1e-14 * gram.rr[:, -1:, -1]
+    if not signal.is_rescaled:
+        misfit = misfits[..., 0, 0]
+        return count * np.log(np.maximum(misfit, least)) if signal.learns_noise else misfit
+    # The last curve's values are multiplied by u, whose best value solves a quadratic.
+    zz, zy, yy = (
+        np.maximum(misfits[..., 0, 0], least),
+        misfits[..., 0, 1],
+        np.maximum(misfits[..., 1, 1], least),
+    )
+    n_y, n_z = (len(curve.t) for curve in signal.curves)
+    linear = (n_y - n_z) * zy
+    u = (np.sqrt(linear**2 + 4 * n_y * n_z * zz * yy) - linear) / (2 * n_y * zz)
+    return count * np.log(np.maximum(yy + u * (2 * zy + u * zz), least)) - 2 * n_z * np.log(u)
+
+
 def _criteria(signal: Signal, highest: int, gains: Sequence[float], thetas: np.ndarray) -> np.ndarray:
-    """−BIC/2 at each θ for each number of frequencies, from one Cholesky factor per θ."""
+    """−BIC/2 at each θ for each number of frequencies."""
     terms, results = Harmonics.up_to(highest, even=signal.even), []
-    count, each = signal.n_points, 1 if signal.even else 2
+    each = 1 if signal.even else 2
     # The spectrum of serial noise is only estimated, so a frequency must stand out from it twice as far.
-    penalty = each * np.log(count) * (2 if any(curve.serial for curve in signal.curves) else 1)
+    penalty = each * np.log(signal.n_points) * (2 if any(curve.serial for curve in signal.curves) else 1)
     for some in scan.in_batches(thetas, values_each=len(terms.slots) ** 2):
         grams = [
             curve.grams(some if curve.moves else some[:1], terms, signal.curves[0].mean)
             for curve in signal.curves
         ]
-        gram = pooled(grams, gains)
-        (_, xr, rr), ridge = gram, 1e-9 * gram.rr[0, 0, 0] * np.eye(len(terms.slots))
-        whole = np.block(
-            [
-                [rr[:, :1, :1], xr[..., :1].mT, rr[:, :1, 1:]],
-                [xr[..., :1], gram.dense() + ridge, xr[..., 1:]],
-                [rr[:, 1:, :1], xr[..., 1:].mT, 2 * rr[:, 1:, 1:]],
-            ]
-        )
-        misfit = rr[:, 1:, 1] - np.cumsum(np.linalg.cholesky(whole)[:, -1, :-1] ** 2, axis=1)[:, each::each]
-        fit = count * np.log(np.maximum(misfit, 1e-14 * rr[:, 1:, 1])) if signal.learns_noise else misfit
-        results.append(-0.5 * (fit + penalty * np.arange(1, highest + 1)))
+        deviances = _deviances(signal, grams, gains)[:, each - 1 :: each]
+        results.append(-0.5 * (deviances + penalty * np.arange(1, highest + 1)))
     return np.concatenate(results)
 
 

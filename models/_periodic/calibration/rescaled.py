@@ -12,7 +12,7 @@ from typing import Self, cast
 import numpy as np
 
 from bvmzoo.models._approx import scan
-from bvmzoo.models._approx.conjugate import AtNodes, Gram, Regression
+from bvmzoo.models._approx.conjugate import AtNodes, Gram, Regression, side_by_side
 from bvmzoo.models._approx.quadratic import Quadratic
 from bvmzoo.models._periodic.curves import Signal
 from bvmzoo.models._periodic.marginal import Marginal, solve_each
@@ -22,18 +22,12 @@ from bvmzoo.models._terms.term import Block, Normal
 _AMPLITUDE_SD = 1.0
 
 
-def _spread(gram: Gram, columns: list[int]) -> Gram:
-    """A curve's constant and values as two of R's four columns: the two constants, z and y."""
-    places = np.eye(4)[columns]
-    return Gram(gram.xx, gram.xr @ places, places.T @ gram.rr @ places)
-
-
 @dataclass(frozen=True)
 class RescaledRegression(Regression):
     """The priors of that model, with z in units that give it y's spread. Both levels have the same precision."""
 
     def pool(self, grams: Sequence[Gram], ratio: float) -> Gram:
-        return super().pool([_spread(grams[0], [0, 3]), _spread(grams[1], [1, 2])], ratio)
+        return super().pool(side_by_side(*grams), ratio)
 
     def at(self, grams: Sequence[Gram], scale: np.ndarray, noise: np.ndarray, ratio: float) -> AtNodes:
         """As in `Regression`, but the mean and the precision are those of log u."""
@@ -145,21 +139,20 @@ class RescaledMarginal(Marginal):
         ]
 
     def expand(self, theta: float, coefs: Sequence[np.ndarray]) -> Quadratic:
-        """The information is Gauss and Newton's."""
-        grams, sign, units = self.grams(np.array([theta])), _sign(self.signal), self._units
-        step = np.concatenate(
-            [np.ravel(coef - x.prior_mean) for coef, x in zip(coefs, self.blocks, strict=True)]
-        )
-        # The residuals and the mean's slopes are combinations of the columns of X and R.
-        linear = np.append(step[:-1] / units[:-1], [0, 0])
-        residual = np.append(-linear[:-2], [np.exp(-sign * step[-1]), 1])
-        slopes = np.eye(len(linear), len(step))
-        slopes[:, -1] = 0
-        own_slopes = np.c_[slopes[:, :-1], sign * linear]
-        (longer,), (shorter,) = (
-            self._whole(_spread(*each)) for each in zip(grams, ([0, 3], [1, 2]), strict=True)
-        )
-        shorter = shorter * np.exp(-2 * self.laws.ratio.loc)
-        gradient = (slopes.T @ longer + own_slopes.T @ shorter) @ residual
-        information = slopes.T @ longer @ slopes + own_slopes.T @ shorter @ own_slopes
+        """The information is that of Gauss and Newton."""
+        sign, units = _sign(self.signal), self._units
+        steps = [np.ravel(coef - block.prior_mean) for coef, block in zip(coefs, self.blocks, strict=True)]
+        *linear, log_amplitude = np.concatenate(steps) / units
+        # The residuals and each curve's slopes in the blocks are combinations of the columns of X and R.
+        residual = np.append(np.negative(linear), [np.exp(-sign * log_amplitude), 1])
+        in_linear, mean = np.eye(len(residual), len(linear)), np.append(linear, [0, 0])
+        slopes = np.c_[in_linear, 0 * mean], np.c_[in_linear, sign * mean]
+        weights = 1.0, np.exp(-2 * self.laws.ratio.loc)
+        gradient, information = np.zeros(len(units)), np.zeros((len(units), len(units)))
+        for gram, own, weight in zip(
+            side_by_side(*self.grams(np.array([theta]))), slopes, weights, strict=True
+        ):
+            products = weight * own.T @ self._whole(gram)[0]
+            gradient += products @ residual
+            information += products @ own
         return Quadratic.ungrouped(0.0, gradient / units, information / np.outer(units, units))
