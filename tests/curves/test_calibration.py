@@ -7,6 +7,7 @@ import numpy as np
 import pymc as pm
 import pytest
 import xarray as xr
+from oracles import draws
 from scipy import stats
 from scipy.special import logsumexp, softmax
 from support import (
@@ -14,6 +15,7 @@ from support import (
     assert_covers,
     assert_matches,
     assert_standard_normal,
+    assert_summarises,
     fit,
     within,
 )
@@ -150,6 +152,30 @@ def test_nuts_gives_the_exact_posterior_of_a_pair_that_breaks_every_assumption(t
     assert within(curves["mean"], expected, errors=4, error=(curves["upper"] - curves["lower"]) / 3.92)
     save(idata, tmp_path / "fit.nc")
     xr.testing.assert_identical(alignment.predict(load(tmp_path / "fit.nc")), curves)
+
+
+def test_bands_widen_with_theta():
+    data = symmetry.simulate(symmetry.truth(unequal_variances=4), 5_000, seed=1)
+    idata = fit(symmetry.model(data))
+    assert_matches(idata, symmetry.exact_posterior(data))
+    held, values, summary = idata["constant_data"], draws(idata), symmetry.predict(idata)
+    widening = held["widening"].item()
+    seen = values["theta"] + np.interp(values["theta"], held["stretch_knots"], held["stretch_shifts"])
+    assert widening > 1
+    assert values["theta"].std() == pytest.approx(widening * seen.std())
+    curves = values["level"][:, None]
+    for k, coef in enumerate(values["coef"].T, start=1):
+        curves = curves + np.sqrt(2) * coef[:, None] * np.cos(2 * np.pi * k * (summary["t"].values - seen[:, None]))
+    assert_summarises(summary, curves.mean(axis=0) + widening * (curves - curves.mean(axis=0)), 0.95)
+
+
+def test_curves_that_cover_part_of_a_cycle_are_aligned_at_any_level():
+    rng, function = np.random.default_rng(0), alignment.truth().function
+    t, t_z = rng.uniform(0, 0.6, (2, 300))
+    y, z = function(t) + 0.1 * rng.normal(size=300), 9 + 4 * function(t_z - 0.1) + 0.3 * rng.normal(size=300)
+    data = alignment.data(t, y, z, t_z=t_z)
+    for law in (alignment.exact_posterior(data), alignment.efficient_gaussian(data).robust):
+        assert within(law.mean, 0.1, errors=4, error=law.sd)
 
 
 @pytest.mark.parametrize(
