@@ -12,11 +12,11 @@ _BEYOND = 1.15
 _LEAD = 3.0
 
 
-def cut(marginal: Marginal) -> Window:
-    """The usual window, unless its ends hold mass. Then the circle is cut where the density is least."""
+def cut(marginal: Marginal, *, widening: float) -> Window:
+    """The usual window, unless its ends hold mass once the modes are widened. Then it starts where density is least."""
     low, high = marginal.signal.window
     rough = marginal.rough
-    if rough.at(low) < rough.values.max() - 20 or np.ptp(rough.values) < 1:
+    if rough.at(low) < rough.values.max() - 20 * max(widening, 1) ** 2 or np.ptp(rough.values) < 1:
         return low, high
     mode = marginal.signal.wrap(marginal.theta)
     start = mode - (mode - rough.knots[rough.values.argmin()]) % (high - low)
@@ -28,7 +28,7 @@ def _best(marginal: Marginal, window: Window) -> tuple[float, float]:
     table = scan.tabulate(
         marginal.log_likelihood, marginal.coarse(window), scan.Accuracy(tolerance=0.2, depth=2.0)
     )
-    return table.best, float(table.values.max())
+    return table.peak().loc, float(table.values.max())
 
 
 def warn_if_too_narrow(marginal: Marginal, window: Window) -> None:
