@@ -5,7 +5,9 @@ theme:
 nav:
   - index.md
   - Models: models.md
+  - Honest intervals: intervals.md
   - Survival analysis: survival.md
+  - Curves: curves.md
   - A model of your own: own-model.md
   - Your data: data.md
   - Priors: priors.md
