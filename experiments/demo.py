@@ -26,7 +26,6 @@ _NUMBERS = {
     "tv_floor": ".3f",
     "bias": "+.2f",
     "sd_ratio": ".2f",
-    "robust_ratio": ".2f",
     "ess": ".0f",
 }
 
@@ -79,7 +78,7 @@ def demo(out: Path) -> None:
     table = Table(
         "data", "theta", "95% interval", *numbers, "verdict", box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0)
     )
-    console = Console(width=112, markup=False, highlight=False)
+    console = Console(width=100, markup=False, highlight=False)
     for case in (*_simulated(), real):
         console.print(f"Fitting {case.name} ...")
         for row in _fit(case, out):
@@ -89,8 +88,8 @@ def demo(out: Path) -> None:
         "tv is the total variation distance from the posterior of theta to the efficient Gaussian, and\n"
         "tv_floor is what exact Gaussian draws would show. Under 0.1 counts as close. bias is in Gaussian\n"
         f"standard deviations. Simulated data have n = {_N:,} and use the oracle Gaussian; gbsg is a\n"
-        f"Cox fit to real data and uses the plug-in one. Where the verdict is misspecified, the data break the\n"
-        "model, and the interval is too narrow by robust_ratio: cox.model(data, robust=True) repairs it.\n"
+        "Cox fit to real data and uses the plug-in one. The verdict misspecified means that the data\n"
+        "break the model, so the interval is too narrow. cox.model(data, robust=True) repairs it.\n"
         f"\n{trial.attrs['credit']}\n"
     )
     console.print(f"The figures are in {out.resolve()}", soft_wrap=True)

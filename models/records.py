@@ -61,6 +61,8 @@ class Gaussian(_Table):
         period: θ's period if it lives on a circle.
         robust_covariance: The centre's covariance if the model is wrong, with a small-sample correction.
         robust_freedom: The degrees of freedom of each component's robust variance.
+        robust_offset: The robust Gaussian's centre less `mean`. It is 0 unless the calibrated model has further
+            parameters, as that of two curves has.
     """
 
     mean: xr.DataArray
@@ -70,6 +72,7 @@ class Gaussian(_Table):
     period: float | None = None
     robust_covariance: np.ndarray = field(default=None, kw_only=True)  # type: ignore[arg-type]
     robust_freedom: np.ndarray | float = field(default=np.inf, kw_only=True)
+    robust_offset: float = field(default=0.0, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.robust_covariance is None:
@@ -83,7 +86,13 @@ class Gaussian(_Table):
     @property
     def robust(self) -> Self:
         """The robust Gaussian: this one, with the robust covariance in place of the model's."""
-        return replace(self, sd=self.robust_sd, covariance=self.robust_covariance)
+        return replace(
+            self,
+            mean=self.mean + self.robust_offset,
+            sd=self.robust_sd,
+            covariance=self.robust_covariance,
+            robust_offset=0.0,
+        )
 
     @classmethod
     def of(

@@ -84,3 +84,8 @@ def marginals(fit: Fit, gaussian: Gaussian) -> Sequence[Marginal]:
     chains = theta.values.astype(float).reshape(-1, *theta.shape[-2:])
     pairs = zip(positions(theta, gaussian), laws, strict=True)
     return [Sampled.of(chains[at], law, diverging) for at, law in pairs]
+
+
+def reference_for(fit: Fit, gaussian: Gaussian) -> Gaussian:
+    """The Gaussian by which a fit is judged: the robust one if the fit is calibrated."""
+    return gaussian.robust if claims_robustness(fit) else gaussian

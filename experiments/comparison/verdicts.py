@@ -5,7 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtri
 
-from bvmzoo.experiments.comparison.components import Fit, claims_robustness, marginals, normals, positions
+from bvmzoo.experiments.comparison.components import (
+    Fit,
+    claims_robustness,
+    marginals,
+    normals,
+    positions,
+    reference_for,
+)
 from bvmzoo.experiments.comparison.distance import Normal, tv_floor
 from bvmzoo.experiments.comparison.joint import whitener, worst_of_draws, worst_of_moments
 from bvmzoo.experiments.comparison.marginals import Marginal, Sampled, is_multimodal
@@ -112,7 +119,7 @@ def compare(fit: Fit, gaussian: Gaussian, *, tolerance: float = 0.1) -> Table:
     parts = marginals(fit, gaussian)
     spreads = robust_spreads(gaussian)
     is_calibrated = claims_robustness(fit)
-    reference = gaussian.robust if is_calibrated else gaussian
+    reference = reference_for(fit, gaussian)
     rows, verdicts = [], []
     for part, normal, robust in zip(parts, normals(reference), spreads, strict=True):
         row = measure(part, normal, 0.95)

@@ -7,8 +7,9 @@ from typing import Any, SupportsFloat, Unpack
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
+from scipy.special import ndtri
 
-from bvmzoo.experiments.comparison.components import labels_of, marginals, normals
+from bvmzoo.experiments.comparison.components import labels_of, marginals, normals, reference_for
 from bvmzoo.experiments.comparison.marginals import nearest_turn
 from bvmzoo.experiments.comparison.verdicts import measure
 from bvmzoo.experiments.plots.convergence import plot_convergence
@@ -35,9 +36,13 @@ def _replicate(setting: Setting, data_seed: int, fit_seed: int, *, ci_prob: floa
     parts = marginals(fit, gaussian)
     check(parts)
     rows: list[dict[str, SupportsFloat]] = []
-    for part, normal, theta in zip(parts, normals(gaussian), np.ravel(truth.theta), strict=True):
-        row = measure(part, normal, ci_prob)
-        length, efficient = row["upper"] - row["lower"], row["gaussian_upper"] - row["gaussian_lower"]
+    references = normals(reference_for(fit, gaussian))
+    for part, normal, reference, theta in zip(
+        parts, normals(gaussian), references, np.ravel(truth.theta), strict=True
+    ):
+        row = measure(part, reference, ci_prob)
+        length = row["upper"] - row["lower"]
+        efficient = 2 * ndtri((1 + ci_prob) / 2) * normal.sd
         off_centre = nearest_turn(theta - row["lower"] - length / 2, 0, normal.period)
         error = nearest_turn(part.mean - theta, 0, normal.period)
         gaussian_error = nearest_turn(normal.mean - theta, 0, normal.period)

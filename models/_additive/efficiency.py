@@ -128,7 +128,8 @@ def _freedom(block: Block, conditional: Conditional) -> float:
     """A block with no prior uses as many degrees of freedom as its rank. Splines share their constant with a level."""
     if block.scale is not None:
         return conditional.freedom
-    return float(np.sum(conditional.information > 1e-11 * conditional.information.max()))
+    least = max(conditional.prior_precision, 1e-11 * conditional.information.max())
+    return float(np.sum(conditional.information > least))
 
 
 def _without_prior(term: Blocked, data: xr.Dataset, predictor: Normal) -> Block:

@@ -104,6 +104,17 @@ class AtNodes(NamedTuple):
     precision: np.ndarray
 
 
+def _trusted_mass(logs: np.ndarray, *, strain: np.ndarray) -> np.ndarray:
+    """Each node's probability. Rounding error can raise a false peak where the noise is all but 0.
+
+    So nodes of high strain count only if the density rises towards them.
+    """
+    safe = np.where(strain < 1e-2, logs, -np.inf)
+    if np.isfinite(safe.max()) and strain[safe.argmax()] < 1e-5:
+        return softmax(safe)
+    return softmax(np.where(strain < 20, logs, -np.inf))
+
+
 @dataclass(frozen=True)
 class Regression:
     """The priors of such a model.
@@ -246,7 +257,7 @@ class Regression:
         logs = [
             logsumexp(found.log_density + log_weights, axis=1) for _, found in self.batches(grams, coarse)
         ]
-        mass = softmax(np.where(self._strain(grams, nodes_of(coarse)) < 20, np.concatenate(logs), -np.inf))
+        mass = _trusted_mass(np.concatenate(logs), strain=self._strain(grams, nodes_of(coarse)))
         axes, moments = [], []
         for values in nodes_of(coarse):
             loc = mass @ values

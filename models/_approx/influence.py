@@ -1,7 +1,7 @@
 """Each row's pull on an efficient estimate of θ."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -23,6 +23,7 @@ class Influence:
         pulls: As (row, component of θ).
         covariance: The covariance that the model gives θ̂.
         robust: The covariance that θ̂ has if the model is wrong. By default it is the model's.
+        robust_offset: The estimate that `robust` belongs to, less θ̂.
     """
 
     form: Form
@@ -30,6 +31,7 @@ class Influence:
     pulls: np.ndarray
     covariance: np.ndarray | float
     robust: RobustVariance | None = None
+    robust_offset: float = 0.0
 
     @classmethod
     def from_scores(cls, form: Form, *, at: ArrayLike, scores: np.ndarray, covariance: ArrayLike) -> Self:
@@ -45,7 +47,7 @@ class Influence:
 
     def gaussian(self, *, labels: Sequence[str] | None = None, period: float | None = None) -> Gaussian:
         """The efficient Gaussian, with the robust one beside it."""
-        return Gaussian.of(
+        gaussian = Gaussian.of(
             self.centre,
             self.covariance,
             form=self.form,
@@ -54,3 +56,4 @@ class Influence:
             robust_covariance=self.robust and self.robust.corrected,
             robust_freedom=self.robust.freedom if self.robust else np.inf,
         )
+        return replace(gaussian, robust_offset=self.robust_offset)

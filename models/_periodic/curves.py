@@ -289,10 +289,10 @@ class Signal(NamedTuple):
         """θ moved into the window, if it is circular."""
         return self.window[0] + (theta - self.window[0]) % self.theta_period if self.theta_period else theta
 
-    def distance(self, first: float, second: float) -> float:
-        """How far apart two values of θ are, the short way round if it is circular."""
-        gap, turn = abs(first - second), self.theta_period
-        return min(gap % turn, -gap % turn) if turn else gap
+    def difference(self, first: float, second: float) -> float:
+        """One value of θ less another, the short way round if it is circular."""
+        gap, turn = first - second, self.theta_period
+        return float((gap + turn / 2) % turn - turn / 2 if turn else gap)
 
     def clear_frequency(self, highest: int) -> int:
         """The highest frequency that stands out from a curve's whole variance. Smaller bases would miss it."""

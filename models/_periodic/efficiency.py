@@ -14,37 +14,32 @@ from bvmzoo.models._periodic.fourier import Truth
 from bvmzoo.models._periodic.least_squares import Basis, Estimate
 from bvmzoo.models._truths import functions
 
-# On curves that cover part of a cycle, a change of level can pass for a shift, and the two estimates are far apart.
-_HEAVY_COST = 1.5
-
 
 def influence(signal: Signal, truth: Truth | None) -> Influence:
     """At the truth, or else at the least-squares estimate. It is NaN if the curve has no slope.
 
     The covariance is the plain model's. So are the centre and the pulls, unless the flexible model departs from it.
+    The robust Gaussian always has the flexible model's centre.
     """
     form: Form = "plug-in" if truth is None else "oracle"
     plain, pilot = _plug_in(signal) if truth is None else _oracle(signal, truth)
     found = pilot.estimate if _departs(pilot, plain) else plain
     if not found.converged:
         alerts.warn_unconverged("the least-squares estimate")
-    centre = found.theta + found.pulls.sum()
+    centre, flexible_centre = (own.theta + own.pulls.sum() for own in (found, pilot.estimate))
     return Influence(
         form=form,
         centre=signal.wrap(centre) if truth is None else centre,
         pulls=found.pulls[:, None],
         covariance=np.array([[plain.variance]]),
         robust=pilot.robust_variance,
+        robust_offset=signal.difference(flexible_centre, centre),
     )
 
 
 def _departs(pilot: Pilot, plain: Estimate) -> bool:
-    """Whether BIC prefers the flexible model, or the plain estimate leans heavily on a shared level and amplitude."""
-    return (
-        pilot.shapes != as_quoted(plain.basis.signal)
-        or pilot.estimate.bic < plain.bic - 1
-        or pilot.estimate.cost_of_rescaling > _HEAVY_COST
-    )
+    """Whether BIC prefers the flexible model."""
+    return pilot.shapes != as_quoted(plain.basis.signal) or pilot.estimate.bic < plain.bic - 1
 
 
 def _plug_in(signal: Signal) -> tuple[Estimate, Pilot]:

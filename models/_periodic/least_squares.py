@@ -160,11 +160,6 @@ class Estimate:
         return float(self._covariance[0, 0])
 
     @property
-    def cost_of_rescaling(self) -> float:
-        """That variance over what it would be if the last curve's level and amplitude were known."""
-        return self.variance * float(self._weighted_directions[0] @ self._directions[0])
-
-    @property
     def direction(self) -> np.ndarray:
         """The efficient direction, scaled so that θ̂ − θ is its weighted inner product with the noise."""
         return self._covariance[0] @ self._directions

@@ -165,7 +165,9 @@ def test_bands_widen_with_theta():
     assert values["theta"].std() == pytest.approx(widening * seen.std())
     curves = values["level"][:, None]
     for k, coef in enumerate(values["coef"].T, start=1):
-        curves = curves + np.sqrt(2) * coef[:, None] * np.cos(2 * np.pi * k * (summary["t"].values - seen[:, None]))
+        curves = curves + np.sqrt(2) * coef[:, None] * np.cos(
+            2 * np.pi * k * (summary["t"].values - seen[:, None])
+        )
     assert_summarises(summary, curves.mean(axis=0) + widening * (curves - curves.mean(axis=0)), 0.95)
 
 

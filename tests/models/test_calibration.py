@@ -12,6 +12,7 @@ from oracles import draws
 from robust_cases import COX, REGRESSIONS, reference_data
 from scipy import stats
 from support import (
+    INTERPRETED,
     assert_covers,
     assert_matches,
     assert_moments,
@@ -89,21 +90,19 @@ def test_an_oversmoothing_prior_is_still_far_when_calibrated():
     assert compare(partially_linear.exact_posterior(data), gaussian)["verdict"].item() == "close"
 
 
-def test_weighted_rows_and_their_fused_sum_are_the_weighted_normal_density():
-    df = dataset("whiteside").assign(w=lambda df: 1 + df.index % 4)
+def test_a_sampling_weight_multiplies_its_rows_log_density():
+    house = dataset("whiteside")
+    df = pd.concat([house.assign(w=1), house.assign(w=1 + house.index % 4)])
     data = partially_linear.data(df, "Gas", ["Insul"], smooth="Temp", sampling_weights="w")
     model = partially_linear.model(data, robust=False)
     point = jittered(model)
     np.testing.assert_allclose(
         density(model)(point), density(model, fused=False)(point), rtol=1e-8, atol=1e-8
     )
-
-    # Weights of 1 and 2 are as informative as the rows written out, once they add up to the effective size.
-    weights = model["weight"].get_value()
-    np.testing.assert_allclose(weights, df["w"] * df["w"].sum() / (df["w"] ** 2).sum())
-    gaussian = partially_linear.efficient_gaussian(data)
-    exact = partially_linear.exact_posterior(data, robust=False)
-    assert abs(exact.mean - gaussian.mean) < 0.02 * gaussian.sd
+    np.testing.assert_allclose(model["weight"].get_value(), df["w"] * df["w"].sum() / (df["w"] ** 2).sum())
+    rows = model.compile_fn(model.logp(model["y"], sum=False)[0], inputs=model.value_vars, mode=INTERPRETED)
+    light, heavy = np.split(rows(point), 2)
+    np.testing.assert_allclose(heavy / light, 1 + house.index % 4)
 
 
 def relative_error(gaussian):

@@ -101,7 +101,7 @@ def test_an_effect_in_each_stratum(formula):
         ("as.factor(grade)", r"Write C\(column\)"),
         (".", "covariates="),
         (". - pid", "covariates="),
-        ("age + cluster(meno)", "Remove the term"),
+        ("age + cluster(meno)", "Pass cluster="),
         ("age + strata(meno)", "Pass strata="),
         ("ns(age, df=3)", r"cr\(column"),
         ("log(age, 2)", "takes 1 unnamed argument"),

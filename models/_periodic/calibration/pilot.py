@@ -101,5 +101,5 @@ class Pilot:
         ratio, freedom = self._inflation
         student = student_factor(freedom) / student_factor(max(freedom, self._noise_freedom))
         signal, sd = self.estimate.basis.signal, np.sqrt(self.estimate.variance)
-        is_same_mode = signal.distance(peak.loc, self.estimate.theta) < 5 * sd
+        is_same_mode = abs(signal.difference(peak.loc, self.estimate.theta)) < 5 * sd
         return float(np.sqrt(ratio) * student * (max(sd / peak.sd, 1) if is_same_mode else 1))

@@ -54,7 +54,8 @@ class Posterior(Fit):
         logs = self.function(group=group)(inside) + self.level(group) - self.constant("log_span")
         cells = cell_of(self.edges, times)
         if self.has("gamma"):
-            logs += self.constant("gamma")[stratum * (len(self.edges) - 1) + cells] @ self.draws(DIRECTION).T
+            first_cell = int(stratum) * (len(self.edges) - 1)
+            logs += self.constant("gamma")[first_cell + cells] @ self.draws(DIRECTION).T
         if self.has("jump_cells"):
             rates = self.draws("jump_rate")[:, stratum] if self.strata else self.draws("jump_rate")
             for cell, rate in zip(self.constant("jump_cells").astype(int), rates.T, strict=True):

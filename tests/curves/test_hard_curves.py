@@ -75,7 +75,15 @@ def test_few_points_give_the_posterior_of_a_dense_sum(name, n, sd):
 def test_few_points_give_the_posterior_of_nuts():
     t, noise = noisy(12, seed=0)
     data = alignment.data(t, shape(t) + noise, shape(t - 0.1) + noisy(12, seed=1)[1])
-    assert_matches(fit(alignment.model(data)), alignment.exact_posterior(data))
+    assert_matches(fit(alignment.model(data, robust=False)), alignment.exact_posterior(data, robust=False))
+
+
+def test_a_short_noisy_pair_is_not_taken_for_an_exact_fit():
+    t, noise = noisy(16, seed=4)
+    data = alignment.data(t, shape(t) + noise, shape(t - 0.1) + noisy(16, seed=5)[1])
+    for robust in (None, False):
+        exact = alignment.exact_posterior(data, robust=robust)
+        assert abs(exact.mean - 0.1) < 4 * exact.sd < 0.25
 
 
 @pytest.mark.parametrize("short", ["y", "z"])

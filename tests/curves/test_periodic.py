@@ -152,12 +152,14 @@ def test_a_shift_at_the_edge_of_the_circle_is_one_mode():
 def test_a_high_harmonic_is_not_missed():
     data = pair(lambda t: np.sin(40 * np.pi * t) + 0.5 * np.cos(42 * np.pi * t), 0.2, n=400)
     with pytest.warns(UserWarning, match="ladder ended at its top"):
-        exact = alignment.exact_posterior(data)
+        exact = alignment.exact_posterior(data, robust=False)
+        calibrated = alignment.exact_posterior(data)
     # The variance is (σ² + τ²)/(n ‖f′‖²). On a random design, the mean of f′² has an error of 5%, and σ² too.
     error = np.sqrt(2 * 0.3**2 / (400 * ((40 * np.pi) ** 2 + (21 * np.pi) ** 2) / 2))
     for law in (exact, alignment.efficient_gaussian(data)):
         assert abs(law.mean - 0.2) < 4 * error
         assert float(law.sd) == pytest.approx(error, rel=0.15)
+    assert abs(calibrated.mean - 0.2) < 4 * error
 
 
 def test_a_users_prior_on_theta_picks_one_of_two_modes():
