@@ -87,7 +87,8 @@ def compile_callback(callback: Callback, function: Function, program: Program) -
         "_pointer": _pointer,
         "_address": _address,
         "repeat_in_python": _call,
-        "inner": function.vm.jit_fn,
+        # PyTensor wraps the graph for calls from Python. Going round that saves compiling the graph once more.
+        "inner": function.vm.jit_fn.py_func.__globals__.get("jitable_func", function.vm.jit_fn),
     }
     # PyTensor's key for the function's machine code, if it has one, lets Numba keep this wrapper on disk too.
     key = CACHED_SRC_FUNCTIONS.get(function.vm.jit_fn.py_func)

@@ -10,7 +10,7 @@ import pymc as pm
 
 from bvmzoo.experiments.sampling import callbacks, nutpie_private, nutpie_public
 from bvmzoo.experiments.sampling.interface import has_fast_interface
-from bvmzoo.experiments.sampling.program import Graph, Program
+from bvmzoo.experiments.sampling.program import Graph, Program, collecting_seldom
 from bvmzoo.experiments.sampling.settings import MAX_VALUES, Settings, Statistics, Trace
 from bvmzoo.experiments.sampling.target import Start, Target
 from bvmzoo.models import checks
@@ -35,10 +35,11 @@ def run_chains(
 ) -> Chains:
     """Sample the model on the present values of its data."""
     data = [variable.get_value(borrow=True) for variable in graph.shared]
-    target = Target(program, data, Start.of(model, whitened=whitened))
-    # nutpie holds the tuning steps too.
-    checks.at_most(target.n_stored * settings.steps, MAX_VALUES, "values to store")
-    native = callbacks.native(target) if has_fast_interface() else None
+    with collecting_seldom():
+        target = Target(program, data, Start.of(model, whitened=whitened))
+        # nutpie holds the tuning steps too.
+        checks.at_most(target.n_stored * settings.steps, MAX_VALUES, "values to store")
+        native = callbacks.native(target) if has_fast_interface() else None
 
     def run(settings: Settings) -> Trace:
         with target.raising_errors():

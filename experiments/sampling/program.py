@@ -5,9 +5,11 @@ every array, free or observed, is an input of any length. So one program serves 
 covariates, strata and terms, and it holds nothing of the model that it was compiled from.
 """
 
+import gc
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,8 +24,20 @@ from pytensor.xtensor.type import XTensorType, as_xtensor
 from bvmzoo.models import graphs
 
 _MOST_PROGRAMS = 32
+_OBJECTS_PER_COLLECTION = 200_000
 _programs: OrderedDict[tuple, "Program"] = OrderedDict()
 _compiling = threading.Lock()
+
+
+@contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """A compile makes millions of objects that live until it ends. Seeking garbage among them takes a fifth of it."""
+    usual = gc.get_threshold()
+    gc.set_threshold(max(usual[0], _OBJECTS_PER_COLLECTION) if usual[0] else 0)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 @dataclass(frozen=True)
@@ -74,6 +88,7 @@ class Program:
     """
 
     @graphs.double_precision()
+    @collecting_seldom()
     def __init__(self, graph: Graph) -> None:
         # nutpie's positions are plain arrays of doubles, whatever the model's own types are.
         free = [pt.tensor(dtype="float64", shape=variable.type.shape) for variable in graph.free]
