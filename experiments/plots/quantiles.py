@@ -27,10 +27,10 @@ def plot_quantiles(fits: Fits, gaussian: Gaussian, exact: ExactPosterior | None 
     for facet in panels:
         ax = facet.ax
         unit = facet.robust if facet.robust and facet.all_calibrated else facet.normal
-        efficient = score * facet.normal.sd / unit.sd
+        efficient = (facet.normal.mean - unit.mean + score * facet.normal.sd) / unit.sd
         (handles["efficient Gaussian"],) = ax.plot(score, efficient, color=GREY, linewidth=4, alpha=0.5)
         if facet.robust is not None:
-            robust = score * facet.robust.sd / unit.sd
+            robust = (facet.robust.mean - unit.mean + score * facet.robust.sd) / unit.sd
             (handles["robust Gaussian"],) = ax.plot(score, robust, "--", color=INK, linewidth=1)
         for index, (name, marginal) in enumerate(facet.posteriors.items()):
             quantiles = (marginal.quantile(ndtr(score)) - unit.mean) / unit.sd

@@ -125,8 +125,7 @@ def coverage(
         component of θ too, over the replications that did not fail, and with Monte Carlo errors in `_se`:
         `coverage`, and the oracle interval's `gaussian_coverage`; `length`, and its `length_ratio` to the
         oracle's; the posterior mean's `error` in θ's units; its `efficiency`, the bound over its mean squared
-        error; and the means of `compare`'s `bias`, `sd_ratio`, `tv`, `tv_floor` and `ess`, always against the
-        oracle's efficient Gaussian.
+        error; and the means of `compare`'s `bias`, `sd_ratio`, `tv`, `tv_floor` and `ess`.
     """
     return _study("coverage", plot_coverage, model, n, reps, ci_prob, options)
 
