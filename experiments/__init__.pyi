@@ -1,5 +1,7 @@
 from .comparison.verdicts import compare as compare
 from .diagnosis import conditions as conditions
+from .generic.efficient import efficient_gaussian as efficient_gaussian
+from .generic.jackknife import jackknife_gaussian as jackknife_gaussian
 from .mixtures import mixture_weights as mixture_weights
 from .plots.bvm import plot_bvm as plot_bvm
 from .plots.calibration import plot_calibration as plot_calibration
@@ -24,3 +26,4 @@ from .studies.ranks import calibration as calibration
 from .studies.repeated import convergence as convergence
 from .studies.repeated import coverage as coverage
 from .studies.repeated import phase as phase
+from .studies.simulation import Simulation as Simulation

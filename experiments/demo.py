@@ -11,7 +11,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from bvmzoo.experiments.comparison.components import labels_of
+from bvmzoo.experiments.comparison.quantity import labels_of
 from bvmzoo.experiments.comparison.verdicts import compare
 from bvmzoo.experiments.plots.bvm import plot_bvm
 from bvmzoo.experiments.plots.fit import plot_fit

@@ -3,12 +3,15 @@
 import numpy as np
 import pymc as pm
 from pymc.logprob.basic import conditional_logp
+from pymc.logprob.transforms import Transform
+from pytensor.graph import ancestors
 from pytensor.scalar import Cast
 from pytensor.tensor import TensorVariable
 
 from bvmzoo.models._graph.observed import rows_alone
 from bvmzoo.models._graph.precision import double as double_precision
 from bvmzoo.models._graph.reduction import current, digest
+from bvmzoo.models._graph.variables import UNCALIBRATED
 from bvmzoo.models._graph.whitened import Whitened
 from bvmzoo.models._results.description import COORDINATE, Description
 
@@ -16,8 +19,11 @@ __all__ = [
     "changed_data",
     "clusters",
     "double_precision",
+    "frequencies",
     "is_whitened",
+    "own_transform",
     "row_log_likelihoods",
+    "uncalibrated",
     "whitened_shapes",
 ]
 
@@ -61,6 +67,26 @@ def clusters(model: pm.Model) -> np.ndarray | None:
     return (
         current(model["cluster_index"]) if _digests(model) and "cluster_index" in model.named_vars else None
     )
+
+
+def frequencies(model: pm.Model) -> np.ndarray | None:
+    """How many equal rows each row stands for, if a factory's data have frequency weights."""
+    if COORDINATE not in model.coords or "weight" not in model.named_vars:
+        return None
+    return Description.from_json(model.coords[COORDINATE][0]).frequencies(current(model["weight"]))
+
+
+def own_transform(model: pm.Model, rv: TensorVariable) -> Transform | None:
+    """A free variable's transform, unless that is a factory's whitening, which serves the sampler alone."""
+    return None if isinstance(rv.owner.op, Whitened) else model.rvs_to_transforms[rv]
+
+
+def uncalibrated(model: pm.Model, name: str) -> TensorVariable:
+    """A named variable. For the θ of a calibrated model, the one that the plain likelihood has."""
+    if name != "theta":
+        return model[name]
+    marked = (x for x in ancestors([model[name], *model.observed_RVs]) if x.name == UNCALIBRATED)
+    return next(marked, model[name])
 
 
 def _uncast(value: TensorVariable) -> TensorVariable:

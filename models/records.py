@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 from scipy.integrate import cumulative_trapezoid
 from scipy.special import ndtri
 
+type Form = Literal["oracle", "plug-in", "jackknife"]
+
 
 def _labelled(values: ArrayLike, labels: Sequence[str] | None, *extra: str) -> xr.DataArray:
     """One row per component of θ. Without labels θ is a scalar if it has one row, and that axis is dropped."""
@@ -57,7 +59,8 @@ class Gaussian(_Table):
         mean: The centre, labelled as θ is. It is NaN for a component that has no Gaussian.
         sd: The standard deviation of each component, NaN likewise.
         covariance: Ĩ⁻¹/n as a square matrix, 1 × 1 for a scalar θ.
-        form: "oracle" if it was computed from the truth, "plug-in" if from the data alone.
+        form: "oracle" if it was computed from the truth, "plug-in" if from the data alone, and "jackknife" if
+            from posterior draws.
         period: θ's period if it lives on a circle.
         robust_covariance: The centre's covariance if the model is wrong, with a small-sample correction.
         robust_freedom: The degrees of freedom of each component's robust variance.
@@ -68,7 +71,7 @@ class Gaussian(_Table):
     mean: xr.DataArray
     sd: xr.DataArray
     covariance: np.ndarray
-    form: Literal["oracle", "plug-in"]
+    form: Form
     period: float | None = None
     robust_covariance: np.ndarray = field(default=None, kw_only=True)  # type: ignore[arg-type]
     robust_freedom: np.ndarray | float = field(default=np.inf, kw_only=True)
@@ -100,7 +103,7 @@ class Gaussian(_Table):
         mean: ArrayLike,
         covariance: ArrayLike,
         *,
-        form: Literal["oracle", "plug-in"] = "plug-in",
+        form: Form = "plug-in",
         labels: Sequence[str] | None = None,
         period: float | None = None,
         robust_covariance: ArrayLike | None = None,

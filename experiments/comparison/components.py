@@ -7,18 +7,11 @@ import xarray as xr
 
 from bvmzoo.experiments.comparison.distance import Normal
 from bvmzoo.experiments.comparison.marginals import Marginal, Sampled, Tabulated
+from bvmzoo.experiments.comparison.quantity import VarName, draws_of, labels_of
 from bvmzoo.models import is_calibrated
 from bvmzoo.models.records import ExactPosterior, Gaussian
 
 type Fit = xr.DataTree | ExactPosterior
-
-
-def labels_of(array: xr.DataArray) -> list[str] | None:
-    """The labels of θ's components, or None for a scalar θ."""
-    dims = [dim for dim in array.dims if dim not in ("chain", "draw")]
-    if len(dims) > 1:
-        raise ValueError(f"theta must be a number or a vector, but it has the dims {dims}.")
-    return [str(label) for label in array[dims[0]].values] if dims else None
 
 
 def normals(gaussian: Gaussian) -> list[Normal]:
@@ -56,32 +49,28 @@ def claims_robustness(fit: Fit) -> bool:
     return fit.calibrated if isinstance(fit, ExactPosterior) else is_calibrated(fit)
 
 
-def theta_draws(fit: xr.DataTree) -> tuple[xr.DataArray, float]:
+def theta_draws(fit: xr.DataTree, var_name: VarName = "theta") -> tuple[xr.DataArray, float]:
     """θ's draws with the dims chain and draw last, and the share of transitions that diverged."""
     if not isinstance(fit, xr.DataTree):
         raise TypeError(f"Expected a DataTree of draws or an ExactPosterior, got {type(fit).__name__}.")
-    posterior, stats = fit.children.get("posterior"), fit.children.get("sample_stats")
-    if posterior is None or "theta" not in posterior.data_vars:
-        held = f"variables {list(posterior.data_vars)}" if posterior else f"groups {list(fit.children)}"
-        raise ValueError(f"The fit needs a posterior with the variable 'theta'. It has the {held}.")
-    theta = posterior.data_vars["theta"]
-    if not (theta.sizes.get("chain") and theta.sizes.get("draw")):
-        raise ValueError(f"theta needs draws along the dims chain and draw. It has {dict(theta.sizes)}.")
+    theta, stats = draws_of(fit, var_name), fit.children.get("sample_stats")
     recorded = stats is not None and "diverging" in stats.data_vars
     diverging = float(np.asarray(fit["sample_stats/diverging"]).mean()) if recorded else 0.0
-    return theta.transpose(..., "chain", "draw"), diverging
+    return theta, diverging
 
 
-def marginals(fit: Fit, gaussian: Gaussian) -> Sequence[Marginal]:
+def marginals(fit: Fit, gaussian: Gaussian, var_name: VarName = "theta") -> Sequence[Marginal]:
     """The posterior of each component, in the Gaussian's order."""
     laws = normals(gaussian)
     if isinstance(fit, ExactPosterior):
+        if var_name != "theta":
+            raise ValueError(f"An exact posterior holds only theta, not {var_name!r}.")
         grid, density = np.atleast_2d(fit.grid.values, fit.density.values)
         mean, sd = fit.mean.values.ravel(), fit.sd.values.ravel()
         pairs = zip(positions(fit.mean, gaussian), laws, strict=True)
         return [Tabulated.of(grid[at], density[at], mean[at], sd[at], law) for at, law in pairs]
-    theta, diverging = theta_draws(fit)
-    chains = theta.values.astype(float).reshape(-1, *theta.shape[-2:])
+    theta, diverging = theta_draws(fit, var_name)
+    chains = theta.values.reshape(-1, *theta.shape[-2:])
     pairs = zip(positions(theta, gaussian), laws, strict=True)
     return [Sampled.of(chains[at], law, diverging) for at, law in pairs]
 

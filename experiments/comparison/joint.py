@@ -5,11 +5,20 @@ mean and those of its least and greatest variance.
 """
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import qr, solve_triangular
 
 from bvmzoo.experiments.comparison.distance import Normal, tv_of_density, tv_of_draws
 
 _STANDARD = Normal(0.0, 1.0)
+
+
+def independent(covariance: np.ndarray) -> np.ndarray:
+    """The places of components that determine the others. A vector that adds up to 0 has one fewer than its length."""
+    if not len(covariance):
+        return np.zeros(0, dtype=int)
+    sd = np.sqrt(np.diag(covariance))
+    triangle, order = qr(covariance / np.outer(sd, sd), mode="r", pivoting=True)
+    return np.sort(order[: np.sum(np.abs(np.diag(triangle)) > 1e-12)])
 
 
 def whitener(covariance: np.ndarray) -> np.ndarray:

@@ -34,9 +34,9 @@ class RobustSpread(NamedTuple):
 
 def robust_spreads(gaussian: Gaussian) -> list[RobustSpread]:
     """The record of each component."""
-    columns = np.broadcast_arrays(
-        np.ravel(gaussian.robust_sd), gaussian.robust_freedom, np.ravel(gaussian.sd)
-    )
+    # A prior narrows the jackknife more than the posterior, so there only the model can be to blame.
+    model_sd = 0.0 if gaussian.form == "jackknife" else np.ravel(gaussian.sd)
+    columns = np.broadcast_arrays(np.ravel(gaussian.robust_sd), gaussian.robust_freedom, model_sd)
     return [RobustSpread(*map(float, row)) for row in zip(*columns, strict=True)]
 
 

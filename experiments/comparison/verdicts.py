@@ -14,16 +14,20 @@ from bvmzoo.experiments.comparison.components import (
     reference_for,
 )
 from bvmzoo.experiments.comparison.distance import Normal, tv_floor
-from bvmzoo.experiments.comparison.joint import whitener, worst_of_draws, worst_of_moments
+from bvmzoo.experiments.comparison.joint import independent, whitener, worst_of_draws, worst_of_moments
 from bvmzoo.experiments.comparison.marginals import Marginal, Sampled, is_multimodal
 from bvmzoo.experiments.comparison.misspecification import RobustSpread, robust_spreads
+from bvmzoo.experiments.comparison.quantity import VarName
+from bvmzoo.models import Fit as ZooFit
 from bvmzoo.models.records import ExactPosterior, Gaussian
 from bvmzoo.models.table import Table
 
-_REMEDY = (
-    "misspecified: the data break the model's assumptions, so the interval is too narrow by the factor robust_ratio. "
-    "Fit again with model(data, robust=True), or report the Gaussian's robust_sd."
+_TOO_NARROW = (
+    "misspecified: the data break the model's assumptions, "
+    "so the interval is too narrow by the factor robust_ratio."
 )
+_ZOO_REMEDY = "Fit again with model(data, robust=True), or report the Gaussian's robust_sd."
+_OWN_REMEDY = "Model the dependence or the extra variance, or report the interval of gaussian.robust."
 
 
 def measure(marginal: Marginal, normal: Normal, ci_prob: float) -> dict[str, float]:
@@ -68,7 +72,8 @@ def _joint(
     fit: Fit, gaussian: Gaussian, parts: Sequence[Marginal], tvs: list[float], tolerance: float
 ) -> dict[str, str | float]:
     """The joint check over the components that have a Gaussian."""
-    kept = np.flatnonzero([np.isfinite(normal.sd) for normal in normals(gaussian)])
+    known = np.flatnonzero([np.isfinite(normal.sd) for normal in normals(gaussian)])
+    kept = known[independent(gaussian.covariance[np.ix_(known, known)])]
     parts = [parts[at] for at in kept.tolist()]
     tv = floor = least = most = np.nan
     if len(parts) > 1 and not any(part.failure for part in parts):
@@ -84,7 +89,7 @@ def _joint(
             white = np.tensordot(whiten, chains - centre[:, None, None], axes=1)
             covariance = np.cov(white.reshape(len(parts), -1))
             tv = worst_of_draws(white, min(part.local_ess for part in parts))
-        tv, floor = max(tv, *np.take(tvs, kept)), tv_floor(ess / 2)
+        tv, floor = max(tv, *np.take(tvs, known)), tv_floor(ess / 2)
         least, most = np.sqrt(np.linalg.eigvalsh(covariance)[[0, -1]].clip(0))
     return {
         "joint_verdict": _verdict(parts, tv, floor, tolerance),
@@ -95,13 +100,14 @@ def _joint(
     }
 
 
-def compare(fit: Fit, gaussian: Gaussian, *, tolerance: float = 0.1) -> Table:
+def compare(fit: Fit, gaussian: Gaussian, var_name: VarName = "theta", *, tolerance: float = 0.1) -> Table:
     """Measure sup_A |Π(θ ∈ A | data) − N(A)| for each component of θ, and give a verdict.
 
     Args:
-        fit: Any DataTree whose posterior has `theta`, or an `ExactPosterior`.
+        fit: Any DataTree of draws, or an `ExactPosterior`.
         gaussian: A model's `efficient_gaussian`. Components are matched by label. A calibrated fit is judged
             against its robust form.
+        var_name: θ's variable in the posterior, or a list of them.
         tolerance: The largest total variation distance that counts as close. A shift of a quarter of a
             standard deviation gives 0.1.
 
@@ -116,7 +122,7 @@ def compare(fit: Fit, gaussian: Gaussian, *, tolerance: float = 0.1) -> Table:
     """
     if not 0 < tolerance < 1:
         raise ValueError(f"tolerance must lie between 0 and 1, not {tolerance}.")
-    parts = marginals(fit, gaussian)
+    parts = marginals(fit, gaussian, var_name)
     spreads = robust_spreads(gaussian)
     is_calibrated = claims_robustness(fit)
     reference = reference_for(fit, gaussian)
@@ -143,7 +149,8 @@ def compare(fit: Fit, gaussian: Gaussian, *, tolerance: float = 0.1) -> Table:
         "reference": "robust" if is_calibrated else "efficient",
         "ci_prob": 0.95,
     }
-    notes = [_REMEDY] if "misspecified" in verdicts else []
+    remedy = _ZOO_REMEDY if isinstance(fit, ExactPosterior) or ZooFit.reads(fit) else _OWN_REMEDY
+    notes = [f"{_TOO_NARROW} {remedy}"] if "misspecified" in verdicts else []
     if failures := sorted({part.failure for part in parts} - {""}):
         notes.append(f"No verdict on the theorem where the sampler failed: {'; '.join(failures)}.")
     if notes:

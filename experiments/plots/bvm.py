@@ -10,6 +10,7 @@ from scipy.stats import norm
 
 from bvmzoo.experiments.comparison.components import positions
 from bvmzoo.experiments.comparison.marginals import Marginal, Tabulated, is_multimodal, nearest_turn
+from bvmzoo.experiments.comparison.quantity import VarName
 from bvmzoo.experiments.plots.facets import Facet, Fits, facets
 from bvmzoo.experiments.plots.style import GREY, INK, LineStyle, label, legend, line_style
 from bvmzoo.models.contract import Truth
@@ -73,6 +74,8 @@ def plot_bvm(
     gaussian: Gaussian,
     exact: ExactPosterior | None = None,
     truth: Truth | ArrayLike | None = None,
+    *,
+    var_name: VarName = "theta",
 ) -> PlotCollection:
     """Overlay posteriors of θ on the efficient Gaussian, one panel for each component.
 
@@ -83,6 +86,7 @@ def plot_bvm(
         gaussian: A model's `efficient_gaussian`.
         exact: The exact posterior, drawn as one more curve.
         truth: A model's truth, or θ₀ itself.
+        var_name: θ's variable in the posterior, or a list of them.
 
     Returns:
         An ArviZ `PlotCollection`. The bars under the densities are the 95% intervals.
@@ -94,7 +98,7 @@ def plot_bvm(
         thetas = np.ravel(truth.theta if hasattr(truth, "theta") else truth)
     if len(thetas) != gaussian.mean.size:
         raise ValueError(f"The truth has {len(thetas)} components and the Gaussian has {gaussian.mean.size}.")
-    collection, panels = facets(fits, gaussian, exact)
+    collection, panels = facets(fits, gaussian, exact, var_name)
     handles: dict[str, Artist] = {}
     for facet, theta in zip(panels, thetas, strict=True):
         handles |= _draw(facet, theta)

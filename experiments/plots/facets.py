@@ -9,9 +9,10 @@ from arviz_base import rc_context
 from arviz_plots import PlotCollection
 from matplotlib.axes import Axes
 
-from bvmzoo.experiments.comparison.components import Fit, claims_robustness, labels_of, marginals, normals
+from bvmzoo.experiments.comparison.components import Fit, claims_robustness, marginals, normals
 from bvmzoo.experiments.comparison.distance import Normal
 from bvmzoo.experiments.comparison.marginals import Marginal
+from bvmzoo.experiments.comparison.quantity import VarName, labels_of
 from bvmzoo.experiments.comparison.verdicts import compare
 from bvmzoo.experiments.plots.style import layout
 from bvmzoo.models.records import ExactPosterior, Gaussian
@@ -54,15 +55,15 @@ def _named(fits: Fits, exact: ExactPosterior | None) -> dict[str, Fit]:
 
 
 def facets(
-    fits: Fits, gaussian: Gaussian, exact: ExactPosterior | None
+    fits: Fits, gaussian: Gaussian, exact: ExactPosterior | None, var_name: VarName
 ) -> tuple[PlotCollection, list[Facet]]:
     """An empty collection of panels, and what belongs in each."""
     named = _named(fits, exact)
-    parts = {name: marginals(fit, gaussian) for name, fit in named.items()}
+    parts = {name: marginals(fit, gaussian, var_name) for name, fit in named.items()}
     calibrated = [claims_robustness(fit) for fit in named.values()]
     too_narrow = np.zeros(gaussian.mean.size)
     for fit in (fit for fit in named.values() if not claims_robustness(fit)):
-        result = compare(fit, gaussian)
+        result = compare(fit, gaussian, var_name)
         too_narrow = np.fmax(
             too_narrow, np.ravel(result["robust_ratio"].where(result["verdict"] == "misspecified"))
         )
@@ -76,7 +77,7 @@ def facets(
             figure_kwargs={"figsize": size, "layout": "constrained"},
         )
     axes = np.ravel(collection.viz["plot"]["theta"].values)
-    names = labels_of(gaussian.mean) or ["θ"]
+    names = labels_of(gaussian.mean) or ["θ" if var_name == "theta" else str(var_name)]
     panels = []
     for at, (normal, robust) in enumerate(zip(normals(gaussian), normals(gaussian.robust), strict=True)):
         title = names[at] if np.isfinite(normal.sd) else f"{names[at]} (no Gaussian)"

@@ -5,12 +5,15 @@ from arviz_plots import PlotCollection
 from matplotlib.artist import Artist
 from scipy.special import ndtr
 
+from bvmzoo.experiments.comparison.quantity import VarName
 from bvmzoo.experiments.plots.facets import Fits, facets
 from bvmzoo.experiments.plots.style import GREY, INK, label, legend, line_style
 from bvmzoo.models.records import ExactPosterior, Gaussian
 
 
-def plot_quantiles(fits: Fits, gaussian: Gaussian, exact: ExactPosterior | None = None) -> PlotCollection:
+def plot_quantiles(
+    fits: Fits, gaussian: Gaussian, exact: ExactPosterior | None = None, *, var_name: VarName = "theta"
+) -> PlotCollection:
     """Plot posterior quantiles against Gaussian ones, both in Gaussian standard deviations from its centre.
 
     A bias lifts the curve off the diagonal, a wrong spread tilts it, and skewness bends it. If every fit is
@@ -20,8 +23,9 @@ def plot_quantiles(fits: Fits, gaussian: Gaussian, exact: ExactPosterior | None 
         fits: As for `plot_bvm`.
         gaussian: A model's `efficient_gaussian`.
         exact: The exact posterior, drawn as one more curve.
+        var_name: θ's variable in the posterior, or a list of them.
     """
-    collection, panels = facets(fits, gaussian, exact)
+    collection, panels = facets(fits, gaussian, exact, var_name)
     score = np.linspace(-2.75, 2.75, 111)
     handles: dict[str, Artist] = {}
     for facet in panels:

@@ -11,7 +11,7 @@ from pymc.backends.arviz import find_constants, find_observations
 from bvmzoo.experiments.sampling import pointwise
 from bvmzoo.experiments.sampling.chains import run_chains
 from bvmzoo.experiments.sampling.health import warn_if_unhealthy
-from bvmzoo.experiments.sampling.labels import PER_DRAW, fit_of, labelled
+from bvmzoo.experiments.sampling.labels import PER_DRAW, fit_of, known_coords, labelled
 from bvmzoo.experiments.sampling.program import Graph, Program
 from bvmzoo.experiments.sampling.settings import MAX_VALUES, Seed, checked_settings
 from bvmzoo.models import Plan, checks, graphs
@@ -114,7 +114,7 @@ def sample(
     run = run_chains(model, graph, graph.program(), settings, whitened=whitened)
 
     dims = model.named_vars_to_dims
-    coords = {dim: labels for dim, labels in model.coords.items() if labels is not None}
+    coords = known_coords(model)
     data = {
         "observed_data": labelled(observations, dims, coords),
         "constant_data": labelled(find_constants(model), dims, coords),
@@ -147,3 +147,17 @@ def sample_plan(
     run = run_chains(model, graph, program, settings, whitened=True)
     data = {"constant_data": labelled(plan.constants, plan.dims, plan.labels)}
     return fit_of(run, model.named_vars_to_dims, plan.labels, data)
+
+
+def sample_replicate(model: pm.Model, *, draws: int, chains: int, seed: Seed) -> xr.DataTree:
+    """One of many models that differ only in their numbers. It is sampled on one core."""
+    if not isinstance(model, pm.Model):
+        raise ValueError(f"build must return a PyMC model, not {type(model).__name__}.")
+    whitened = graphs.is_whitened(model)
+    settings = checked_settings(draws=draws, tune=None, chains=chains, cores=1, seed=seed, whitened=whitened)
+    graph = Graph.of(model, constants_as_data=not whitened)
+    run = run_chains(model, graph, graph.program(), settings, whitened=whitened)
+    dims, coords = model.named_vars_to_dims, known_coords(model)
+    idata = fit_of(run, dims, coords, {"constant_data": labelled(find_constants(model), dims, coords)})
+    warn_if_unhealthy(idata, [rv.name for rv in model.free_RVs], numerical_error=run.numerical_error)
+    return idata

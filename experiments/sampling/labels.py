@@ -6,6 +6,7 @@ from functools import cache
 from importlib.metadata import version
 
 import numpy as np
+import pymc as pm
 import xarray as xr
 
 from bvmzoo.experiments.sampling.chains import Chains
@@ -32,6 +33,11 @@ def fit_of(chains: Chains, dims: Dims, coords: Coords, others: Mapping[str, xr.D
     for group in groups.values():
         group.attrs.update(attrs)
     return xr.DataTree.from_dict({**groups, **others})
+
+
+def known_coords(model: pm.Model) -> Coords:
+    """The labels of those of a model's dims that have any."""
+    return {dim: labels for dim, labels in model.coords.items() if labels is not None}
 
 
 def labelled(

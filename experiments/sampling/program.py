@@ -21,6 +21,7 @@ from pytensor.graph import Variable, clone_replace, graph_inputs
 from pytensor.graph.fg import FrozenFunctionGraph
 from pytensor.xtensor.type import XTensorType, as_xtensor
 
+from bvmzoo.experiments.sampling import constants
 from bvmzoo.models import graphs
 
 _MOST_PROGRAMS = 32
@@ -52,9 +53,11 @@ class Graph:
 
     @classmethod
     @graphs.double_precision()
-    def of(cls, model: pm.Model) -> "Graph":
+    def of(cls, model: pm.Model, *, constants_as_data: bool = False) -> "Graph":
         free, logp = model.value_vars, model.logp()
         stored = model.replace_rvs_by_values(model.free_RVs + model.deterministics)
+        if constants_as_data:
+            logp, *stored = constants.as_data([logp, *stored])
         shared = [x for x in graph_inputs([logp, *stored]) if isinstance(x, SharedVariable)]
         dense = all(isinstance(x.type, pt.TensorType | XTensorType) for x in (*free, *shared, *stored))
         if not (free and dense and all(x.dtype.startswith("float") for x in free)):
@@ -93,7 +96,7 @@ class Program:
         # nutpie's positions are plain arrays of doubles, whatever the model's own types are.
         free = [pt.tensor(dtype="float64", shape=variable.type.shape) for variable in graph.free]
         inputs = free + [pt.tensor(dtype=x.dtype, shape=x.type.shape) for x in graph.shared]
-        explicit = {old: _like(old, new) for old, new in zip(graph.free + graph.shared, inputs, strict=True)}
+        explicit = {old: like(old, new) for old, new in zip(graph.free + graph.shared, inputs, strict=True)}
         logp, *stored = clone_replace([graph.logp, *graph.stored], explicit)
         stored = [pt.as_tensor(variable, allow_xtensor_conversion=True) for variable in stored]
         logp = rewrite_pregrad(logp)
@@ -112,7 +115,7 @@ class Program:
         return [tuple(shape.tolist()) for shape in np.split(lengths[1:], np.cumsum(self._ndims)[:-1])]
 
 
-def _like(variable: Variable, plain: Variable) -> Variable:
+def like(variable: Variable, plain: Variable) -> Variable:
     """A plain tensor with a variable's precision, and with its dims if it comes from `pymc.dims`."""
     plain = plain.astype(variable.dtype)
     return as_xtensor(plain, dims=variable.type.dims) if isinstance(variable.type, XTensorType) else plain

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bvmzoo.experiments.studies.design import Design, Measured, Numbers, Options, Setting, require, whole
-from bvmzoo.models.contract import Indexed, Model, Solvable, Truth
+from bvmzoo.models.contract import Indexed, Solvable, Truth
 from bvmzoo.priors import Prior
 
 
@@ -49,7 +49,7 @@ def _truths(model: Any, betas: list[float], theta: ArrayLike | None, truth: Any)
 
 
 def design(
-    name: str, replicate: Callable[[Setting, int, int], Measured], model: Model, n: Numbers, options: Options
+    name: str, replicate: Callable[[Setting, int, int], Measured], model: Any, n: Numbers, options: Options
 ) -> Design:
     """The grid of α × β × n. α and β are dims of the result only if they are given as sequences."""
     known = list(Options.__annotations__)

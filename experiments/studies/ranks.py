@@ -7,9 +7,10 @@ from typing import Unpack
 import numpy as np
 import xarray as xr
 
-from bvmzoo.experiments.comparison.components import labels_of, theta_draws
+from bvmzoo.experiments.comparison.components import theta_draws
 from bvmzoo.experiments.comparison.distance import Normal
 from bvmzoo.experiments.comparison.marginals import MIN_ESS, Sampled, nearest_turn
+from bvmzoo.experiments.comparison.quantity import labels_of
 from bvmzoo.experiments.plots.calibration import plot_calibration
 from bvmzoo.experiments.studies.design import Measured, Numbers, Options, Setting, require, resolve
 from bvmzoo.experiments.studies.fitting import check, nuts

@@ -7,10 +7,13 @@ from typing import Any, SupportsFloat, Unpack
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from bvmzoo.experiments.comparison.components import labels_of, marginals, normals, reference_for
+from bvmzoo.experiments.comparison.components import Fit, marginals, normals, reference_for
+from bvmzoo.experiments.comparison.distance import Normal
 from bvmzoo.experiments.comparison.marginals import nearest_turn
+from bvmzoo.experiments.comparison.quantity import VarName, labels_of
 from bvmzoo.experiments.comparison.verdicts import measure
 from bvmzoo.experiments.plots.convergence import plot_convergence
 from bvmzoo.experiments.plots.coverage import plot_coverage
@@ -20,9 +23,14 @@ from bvmzoo.experiments.studies.fingerprint import fingerprint
 from bvmzoo.experiments.studies.fitting import check, nuts
 from bvmzoo.experiments.studies.grid import design
 from bvmzoo.experiments.studies.runner import run
+from bvmzoo.experiments.studies.simulation import Simulation
 from bvmzoo.experiments.studies.summaries import mean_and_error, share_and_error, with_errors
 from bvmzoo.models.contract import Indexed, Model, Proved
+from bvmzoo.models.records import Gaussian
 from bvmzoo.models.table import Table
+
+# Folders from bvmzoo 0.1.0 lack the last.
+_COVERAGES = ("coverage", "gaussian_coverage", "robust_coverage")
 
 
 def _replicate(setting: Setting, data_seed: int, fit_seed: int, *, ci_prob: float) -> Measured:
@@ -33,26 +41,41 @@ def _replicate(setting: Setting, data_seed: int, fit_seed: int, *, ci_prob: floa
         fit = model.exact_posterior(data, prior, **setting.model_options)
     else:
         fit = nuts(setting, data, prior, fit_seed)
-    parts = marginals(fit, gaussian)
+    return _measured(fit, gaussian, truth.theta, ci_prob=ci_prob)
+
+
+def _replicate_simulation(setting: Setting, data_seed: int, fit_seed: int, *, ci_prob: float) -> Measured:
+    simulation: Simulation = setting.model
+    fit, gaussian = simulation.replicate(
+        setting.n, data_seed=data_seed, fit_seed=fit_seed, draws=setting.draws, chains=setting.chains
+    )
+    return _measured(fit, gaussian, simulation.theta, ci_prob=ci_prob, var_name=simulation.var_name)
+
+
+def _measured(
+    fit: Fit, gaussian: Gaussian, true_theta: ArrayLike, *, ci_prob: float, var_name: VarName = "theta"
+) -> Measured:
+    parts = marginals(fit, gaussian, var_name)
     check(parts)
+    reach = ndtri((1 + ci_prob) / 2)
     rows: list[dict[str, SupportsFloat]] = []
     references = normals(reference_for(fit, gaussian))
-    for part, normal, reference, theta in zip(
-        parts, normals(gaussian), references, np.ravel(truth.theta), strict=True
-    ):
+    each = zip(
+        parts, normals(gaussian), normals(gaussian.robust), references, np.ravel(true_theta), strict=True
+    )
+    for part, normal, robust, reference, theta in each:
         row = measure(part, reference, ci_prob)
         length = row["upper"] - row["lower"]
-        efficient = 2 * ndtri((1 + ci_prob) / 2) * normal.sd
         off_centre = nearest_turn(theta - row["lower"] - length / 2, 0, normal.period)
         error = nearest_turn(part.mean - theta, 0, normal.period)
-        gaussian_error = nearest_turn(normal.mean - theta, 0, normal.period)
         rows.append(
             {name: row[name] for name in ("bias", "sd_ratio", "tv", "tv_floor", "ess")}
             | {
                 "coverage": abs(off_centre) <= length / 2,
-                "gaussian_coverage": np.heaviside(efficient / 2 - abs(gaussian_error), 1),
+                "gaussian_coverage": _covers(normal, theta, reach),
+                "robust_coverage": _covers(robust, theta, reach),
                 "length": length,
-                "length_ratio": length / efficient,
+                "length_ratio": length / (2 * reach * normal.sd),
                 "error": error,
                 "score": error / normal.sd,
             }
@@ -60,10 +83,15 @@ def _replicate(setting: Setting, data_seed: int, fit_seed: int, *, ci_prob: floa
     return Measured(labels_of(gaussian.mean), {name: [float(row[name]) for row in rows] for name in rows[0]})
 
 
+def _covers(normal: Normal, theta: float, reach: float) -> float:
+    """Whether θ lies within so many standard deviations of the centre. It is NaN if there is no Gaussian."""
+    return np.heaviside(reach * normal.sd - abs(nearest_turn(normal.mean - theta, 0, normal.period)), 1)
+
+
 def _summarise(values: Mapping[str, np.ndarray]) -> dict[str, float]:
     risk, risk_error = np.array(mean_and_error(values["score"] ** 2))
     return with_errors(
-        {name: share_and_error(values[name]) for name in ("coverage", "gaussian_coverage")}
+        {name: share_and_error(values[name]) for name in _COVERAGES if name in values}
         | {name: mean_and_error(values[name]) for name in ("length", "length_ratio", "error", "bias")}
         | {"efficiency": (1 / risk, risk_error / risk**2)}
         | {name: mean_and_error(values[name]) for name in ("sd_ratio", "tv")}
@@ -91,7 +119,7 @@ def _with_region(result: xr.Dataset, grid: Design) -> xr.Dataset:
 def _study(
     name: str,
     plot: Callable[[xr.Dataset], Figure],
-    model: Model | str,
+    model: Model | Simulation | str,
     n: Numbers,
     reps: int,
     ci_prob: float,
@@ -99,7 +127,11 @@ def _study(
 ) -> Table:
     if not 0 < ci_prob < 1:
         raise ValueError(f"ci_prob must lie between 0 and 1, not {ci_prob}.")
-    grid = design(name, partial(_replicate, ci_prob=ci_prob), resolve(model), n, options)
+    if isinstance(model, Simulation):
+        model.refuse_options([key for key, value in options.items() if value is not None])
+        grid = design(name, partial(_replicate_simulation, ci_prob=ci_prob), model, n, options)
+    else:
+        grid = design(name, partial(_replicate, ci_prob=ci_prob), resolve(model), n, options)
 
     def finish(result: xr.Dataset) -> xr.Dataset:
         result = result.assign_attrs(ci_prob=ci_prob)
@@ -109,12 +141,18 @@ def _study(
 
 
 def coverage(
-    model: Model | str, n: Numbers, *, reps: int = 1000, ci_prob: float = 0.95, **options: Unpack[Options]
+    model: Model | Simulation | str,
+    n: Numbers,
+    *,
+    reps: int = 1000,
+    ci_prob: float = 0.95,
+    **options: Unpack[Options],
 ) -> Table:
     """Measure credible intervals' coverage and length, and the posterior mean's bias and efficiency.
 
     Args:
-        model: Any object that meets the model contract, or a bundled model's name.
+        model: Any object that meets the model contract, or a bundled model's name. Or a `Simulation` of any
+            PyMC model, whose plug-in Gaussian then takes the oracle's place.
         n: One or more sample sizes.
         reps: Replications of each setting.
         ci_prob: The probability of the equal-tailed intervals.
@@ -123,7 +161,8 @@ def coverage(
     Returns:
         For each setting: `reps`; how many `failed`, and the commonest `cause`; how many `warned`. For each
         component of θ too, over the replications that did not fail, and with Monte Carlo errors in `_se`:
-        `coverage`, and the oracle interval's `gaussian_coverage`; `length`, and its `length_ratio` to the
+        `coverage`, and the oracle interval's `gaussian_coverage` and `robust_coverage`; `length`, and
+        its `length_ratio` to the
         oracle's; the posterior mean's `error` in θ's units; its `efficiency`, the bound over its mean squared
         error; and the means of `compare`'s `bias`, `sd_ratio`, `tv`, `tv_floor` and `ess`.
     """
@@ -131,7 +170,12 @@ def coverage(
 
 
 def convergence(
-    model: Model | str, n: Numbers, *, reps: int = 100, ci_prob: float = 0.95, **options: Unpack[Options]
+    model: Model | Simulation | str,
+    n: Numbers,
+    *,
+    reps: int = 100,
+    ci_prob: float = 0.95,
+    **options: Unpack[Options],
 ) -> Table:
     """Measure the TV distance to the oracle Gaussian against n. All else is as for `coverage`."""
     return _study("convergence", plot_convergence, model, n, reps, ci_prob, options)

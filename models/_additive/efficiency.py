@@ -15,7 +15,7 @@ from scipy.linalg import pinvh
 
 from bvmzoo.models._approx import laplace
 from bvmzoo.models._approx.approximation import Approximation
-from bvmzoo.models._approx.influence import Form, Influence
+from bvmzoo.models._approx.influence import Influence
 from bvmzoo.models._approx.laplace import Noise
 from bvmzoo.models._approx.quadratic import Conditional, follow
 from bvmzoo.models._families.predictor import Predictor, RowMatrices
@@ -27,6 +27,7 @@ from bvmzoo.models._robust.units import Units
 from bvmzoo.models._terms.designs import Indicators
 from bvmzoo.models._terms.smooth import Smooth
 from bvmzoo.models._terms.term import Block, Blocked, Normal
+from bvmzoo.models.records import Form
 
 # So many times wider than the predictor's spread, a normal prior is as good as none.
 _FLAT = 1e4

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bvmzoo.models._robust.sandwich import sandwich
+from bvmzoo.models._robust.units import Units
 from bvmzoo.models._robust.variance import RobustVariance
-from bvmzoo.models.records import Gaussian
-
-type Form = Literal["oracle", "plug-in"]
+from bvmzoo.models.records import Form, Gaussian
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -44,6 +44,29 @@ class Influence:
     def of_nothing(cls, n_rows: int) -> Self:
         """The record of a model that has no θ."""
         return cls(form="plug-in", centre=np.zeros(0), pulls=np.zeros((n_rows, 0)), covariance=np.eye(0))
+
+    def with_sandwich(
+        self,
+        *,
+        roots: np.ndarray,
+        clusters: np.ndarray | None = None,
+        frequencies: np.ndarray | None = None,
+        absorbed: np.ndarray | float = 0.0,
+    ) -> Self:
+        """The record with the robust variance that its pulls give.
+
+        Args:
+            roots: Each row's efficient information is the outer product of its root.
+            clusters: Each row's cluster, numbered from 0.
+            frequencies: How many equal rows each one stands for.
+            absorbed: The share of each component's squared pulls that fitting the nuisance takes away.
+        """
+        units = Units(copies=np.ones(len(roots)) if frequencies is None else frequencies, clusters=clusters)
+        covariance = np.atleast_2d(self.covariance)
+        robust = sandwich(
+            pulls=self.pulls, roots=roots, covariance=covariance, units=units, absorbed=absorbed
+        )
+        return replace(self, robust=robust)
 
     def gaussian(self, *, labels: Sequence[str] | None = None, period: float | None = None) -> Gaussian:
         """The efficient Gaussian, with the robust one beside it."""

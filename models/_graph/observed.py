@@ -147,7 +147,7 @@ class _RowsAndTotal(Op):
 
 def rows_alone(logp: Tensor) -> Tensor:
     """An observed variable's log density per row, without the expression for its sum."""
-    return logp.owner.inputs[0] if isinstance(logp.owner.op, _RowsAndTotal) else logp
+    return logp.owner.inputs[0] if logp.owner and isinstance(logp.owner.op, _RowsAndTotal) else logp
 
 
 @register_canonicalize

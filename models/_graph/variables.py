@@ -17,6 +17,8 @@ from bvmzoo.models._terms.theta_priors import EffectsPrior
 from bvmzoo.models.aliases import Array, Tensor
 from bvmzoo.priors import Coefficients
 
+UNCALIBRATED = "uncalibrated theta"
+
 
 class Variables(NamedTuple):
     """What a family's observed variable can depend on.
@@ -30,6 +32,12 @@ class Variables(NamedTuple):
     coefs: dict[str, Tensor]
     noise: Array
     component: Tensor | None
+
+
+def as_uncalibrated(theta: Tensor) -> Tensor:
+    """Mark the θ of a calibrated model's plain likelihood, so that `graphs.uncalibrated` finds it."""
+    theta.name = UNCALIBRATED
+    return theta
 
 
 def on_points(coef: Tensor, basis: Tensor | None, component: Tensor | None) -> Tensor:

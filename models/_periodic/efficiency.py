@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from bvmzoo.models._approx.influence import Form, Influence
+from bvmzoo.models._approx.influence import Influence
 from bvmzoo.models._inputs import alerts
 from bvmzoo.models._periodic import least_squares
 from bvmzoo.models._periodic.calibration.pilot import Pilot, Shapes, as_quoted
@@ -13,6 +13,7 @@ from bvmzoo.models._periodic.curves import Signal
 from bvmzoo.models._periodic.fourier import Truth
 from bvmzoo.models._periodic.least_squares import Basis, Estimate
 from bvmzoo.models._truths import functions
+from bvmzoo.models.records import Form
 
 
 def influence(signal: Signal, truth: Truth | None) -> Influence:

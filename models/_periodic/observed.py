@@ -12,7 +12,7 @@ from bvmzoo.models._graph.kernel import fused
 from bvmzoo.models._graph.observed import observe
 from bvmzoo.models._graph.reduction import derive, same_length
 from bvmzoo.models._graph.trees import Stored
-from bvmzoo.models._graph.variables import Variables
+from bvmzoo.models._graph.variables import Variables, as_uncalibrated
 from bvmzoo.models._periodic.calibration.stretch import Stretch
 from bvmzoo.models._periodic.curves import Curve, Harmonics, Signal, slots
 from bvmzoo.models._periodic.kernels import shifted_log_likelihood, stretched_log_likelihood
@@ -151,7 +151,7 @@ class SignalData(NamedTuple):
     def add(self, variables: Variables) -> None:
         theta = variables.coefs["theta"]
         if self.stretch is not None:
-            theta = self.stretch.in_graph(theta)
+            theta = as_uncalibrated(self.stretch.in_graph(theta))
         for at, curve in enumerate(self.curves):
             coef, level = curve.series(variables.coefs)
             if self.period is None:

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+import numpy as np
 import xarray as xr
 
 FORMAT_VERSION = 2
@@ -30,6 +31,12 @@ class Description:
     calibrated: bool = False
     details: dict[str, Any] = field(default_factory=dict)
 
+    def frequencies(self, weights: np.ndarray | None) -> np.ndarray | None:
+        """The rows' weights, if they count equal rows and are not sampling weights."""
+        if weights is None or self.details.get("sampling_weights") or np.any(weights % 1):
+            return None
+        return weights
+
     def to_json(self) -> str:
         own = {
             "model": self.model,
@@ -51,9 +58,14 @@ class Description:
         )
 
 
+def is_described(idata: xr.DataTree) -> bool:
+    """Whether a fit is that of a model of the zoo."""
+    return "constant_data" in idata.children and COORDINATE in idata["constant_data"].coords
+
+
 def is_calibrated(idata: xr.DataTree) -> bool:
     """Whether a fit is that of a calibrated model of the zoo."""
-    if "constant_data" not in idata.children or COORDINATE not in idata["constant_data"].coords:
+    if not is_described(idata):
         return False
     return bool(json.loads(idata["constant_data"][COORDINATE].item()).get("calibrated"))
 
@@ -63,7 +75,7 @@ def migrate(idata: xr.DataTree) -> xr.DataTree:
 
     Format 1 describes just one function, has no "terms", and has no event flags where ArviZ looks for them.
     """
-    if "constant_data" not in idata.children or COORDINATE not in idata["constant_data"].coords:
+    if not is_described(idata):
         return idata
     constants = idata["constant_data"].to_dataset()
     if (version := int(constants["format_version"][0])) > FORMAT_VERSION:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._results.description import COORDINATE, Description, migrate
+from bvmzoo.models._results.description import COORDINATE, Description, is_described, migrate
 from bvmzoo.models._results.widening import ORIGIN, BlockWidening, Widening
 from bvmzoo.models._terms.function import interval_design
 from bvmzoo.models._terms.index import Index
@@ -75,11 +75,7 @@ class Fit:
     """
 
     def __init__(self, idata: xr.DataTree, model: str | None = None) -> None:
-        groups = getattr(idata, "children", {})
-        if (
-            not {"posterior", "constant_data"} <= set(groups)
-            or COORDINATE not in idata["constant_data"].coords
-        ):
+        if not self.reads(idata):
             raise ValueError("Expected a bvmzoo model's fit, with its posterior and constant_data groups.")
         self.idata = migrate(idata)
         self._posterior = self.idata["posterior"].dataset
@@ -88,6 +84,24 @@ class Fit:
         if model is not None and self.description.model != model:
             raise ValueError(f"This is a fit of the model {self.description.model!r}, not of {model!r}.")
         self.n_draws = self._posterior.sizes["chain"] * self._posterior.sizes["draw"]
+
+    @staticmethod
+    def reads(idata: object) -> bool:
+        """Whether this is a fit of a model of the zoo."""
+        return isinstance(idata, xr.DataTree) and "posterior" in idata.children and is_described(idata)
+
+    @property
+    def frequencies(self) -> np.ndarray | None:
+        """How many equal rows each row stands for, if the data have frequency weights."""
+        return self.description.frequencies(self.constant("weight") if self.has("weight") else None)
+
+    @property
+    def warp(self) -> np.ndarray:
+        """The matrix by which calibration multiplies a change in θ before the likelihood sees it."""
+        if self.has("warp"):
+            return self.constant("warp")
+        factors = [self.constant(name).item() for name in ("widening", "stretch") if self.has(name)]
+        return np.eye(self._sampled("theta")[0].size) / np.prod(factors)
 
     def details[D: DataclassInstance](self, kind: type[D]) -> D:
         """The record that the model's factory left for its outputs."""

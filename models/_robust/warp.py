@@ -15,7 +15,8 @@ from bvmzoo.models._approx.laplace import Likelihood, Noise
 from bvmzoo.models._approx.quadratic import Quadratic
 from bvmzoo.models._families.family import Family
 from bvmzoo.models._graph.plan import Observation
-from bvmzoo.models._graph.variables import Variables
+from bvmzoo.models._graph.trees import Stored
+from bvmzoo.models._graph.variables import Variables, as_uncalibrated
 from bvmzoo.models._terms.term import Block, Normal
 from bvmzoo.models.aliases import Array
 
@@ -71,7 +72,7 @@ class _WarpedObservation(NamedTuple):
     warp: Warp
 
     def add(self, variables: Variables) -> None:
-        seen = variables.coefs | {"theta": self.warp(variables.coefs["theta"])}
+        seen = variables.coefs | {"theta": as_uncalibrated(self.warp(variables.coefs["theta"]))}
         self.plain.add(variables._replace(coefs=seen))
 
 
@@ -95,4 +96,5 @@ class WarpedFamily:
 
     def observation(self, blocks: Sequence[Block], best: Approximation) -> Observation:
         seen = replace(best, coefs=[self.warp(best.coefs[0]), *best.coefs[1:]])
-        return _WarpedObservation(self.plain.observation(blocks, seen), self.warp)
+        stored = self.warp._replace(matrix=Stored("warp", self.warp.matrix))
+        return _WarpedObservation(self.plain.observation(blocks, seen), stored)

@@ -10,11 +10,12 @@ from scipy.linalg import eigh
 from scipy.special import digamma, gammaln, polygamma
 
 from bvmzoo.models._approx import newton
-from bvmzoo.models._approx.influence import Form, Influence
+from bvmzoo.models._approx.influence import Influence
 from bvmzoo.models._inputs import alerts
 from bvmzoo.models._robust.sandwich import sandwich
 from bvmzoo.models._robust.units import Units
 from bvmzoo.models.cox.inputs import SurvivalRows
+from bvmzoo.models.records import Form
 
 
 class Estimate(NamedTuple):

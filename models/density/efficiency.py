@@ -6,11 +6,11 @@ import numpy as np
 import xarray as xr
 
 from bvmzoo.models import checks
-from bvmzoo.models._approx.influence import Form, Influence
+from bvmzoo.models._approx.influence import Influence
 from bvmzoo.models._robust.sandwich import of_equal_pulls
 from bvmzoo.models._truths import functions
 from bvmzoo.models.density.truths import POINTS, Truth
-from bvmzoo.models.records import Gaussian
+from bvmzoo.models.records import Form, Gaussian
 
 
 def efficient_gaussian(data: xr.Dataset, truth: Truth | None = None) -> Gaussian:

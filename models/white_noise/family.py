@@ -15,7 +15,7 @@ from bvmzoo.models._approx.quadratic import Quadratic
 from bvmzoo.models._graph.observed import NormalLaw, normal_constant, observe
 from bvmzoo.models._graph.reduction import derive, same_length
 from bvmzoo.models._graph.trees import Stored
-from bvmzoo.models._graph.variables import Variables
+from bvmzoo.models._graph.variables import Variables, as_uncalibrated
 from bvmzoo.models._terms.term import Block, Normal
 from bvmzoo.models.aliases import Array, Tensor
 from bvmzoo.models.white_noise.inputs import Spectrum
@@ -101,7 +101,7 @@ class _SequenceData(NamedTuple):
         coefs = variables.coefs
         f = pt.inc_subtensor(coefs["coef"][0], coefs["level"]) if "level" in coefs else coefs["coef"]
         theta = (self.functional * f).sum()
-        pm.Deterministic("theta", theta if self.stretch is None else self.stretch(theta))
+        pm.Deterministic("theta", theta if self.stretch is None else self.stretch(as_uncalibrated(theta)))
         mean = _Padded(f, like_x=self.sd, like_f=self.functional)
         observe("x", self.x, NormalLaw(mean, variables.noise, self.sd), dim="coefficient")
 
