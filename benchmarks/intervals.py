@@ -35,6 +35,7 @@ WRONG = [
         ("partially_linear", {"heavy_tails": 3}),
         ("alignment", {"serial_noise": 0.8}),
         ("alignment", {"second_level": 1, "second_amplitude": 2}),
+        ("alignment", {"second_level": 1, "second_amplitude": 3}),
         ("symmetry", {"wrong_error_bars": 2}),
         ("period", {"serial_noise": 0.8}),
         ("white_noise", {"wrong_error_bars": 2}),
@@ -71,6 +72,7 @@ def replicate(row, seed):
         warnings.simplefilter("always")
         gaussian = module.efficient_gaussian(data)
         default = posterior(module, data, seed, robust=None)
+        has_warned = bool(caught)
         # With no clusters, robust=False changes no draw of the models that are sampled.
         differs = isinstance(module, contract.Solvable) or "cluster_index" in data
         plain = posterior(module, data, seed, robust=False) if differs else default
@@ -83,7 +85,7 @@ def replicate(row, seed):
         "over plain": width(ours) / width(theirs),
         "over oracle": width(ours) / (2 * 1.959964 * oracle.sd.values.flat[0]),
         "misspecified": theirs["verdict"].values.flat[0] == "misspecified",
-        "troubled": bool(caught) or ours["verdict"].values.flat[0] == "sampler failed",
+        "troubled": has_warned or ours["verdict"].values.flat[0] == "sampler failed",
     }
 
 

@@ -54,7 +54,8 @@ def normal_rows(n, rng):
 
 
 def hsgp_predictor(rows, oversmooth):
-    typical_length, typical_height = pm.Data("typical", [3.0, 0.3] if oversmooth else [0.2, 1.0])
+    typical_length = pm.Data("typical_length", 3.0 if oversmooth else 0.2)
+    typical_height = pm.Data("typical_height", 0.3 if oversmooth else 1.0)
     length = pm.LogNormal("length", np.log(typical_length), 0.1)
     height = pm.LogNormal("height", np.log(typical_height), 0.1)
     process = pm.gp.HSGP(m=[12], c=1.5, cov_func=height**2 * pm.gp.cov.Matern52(1, ls=length))

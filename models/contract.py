@@ -28,32 +28,32 @@ class PriorDraw(NamedTuple):
     """A truth drawn from a prior that does not depend on the data, with the arguments that state that prior."""
 
     truth: Truth
-    prior: "Prior"
-    theta_prior: "Tensor | None"
+    prior: Prior
+    theta_prior: Tensor | None
 
 
 @runtime_checkable
 class Model(Protocol):
     """A statistical model: a module, or any object, with these functions."""
 
-    def data(self, *args: Any, **kwargs: Any) -> "xr.Dataset":
+    def data(self, *args: Any, **kwargs: Any) -> xr.Dataset:
         """Check the user's data once."""
 
     def truth(self, beta: float = ..., theta: Any = ...) -> Truth:
         """A ready truth of regularity β."""
 
-    def simulate(self, truth: Any, n: int, seed: "Seed" = None) -> "xr.Dataset":
+    def simulate(self, truth: Any, n: int, seed: Seed = None) -> xr.Dataset:
         """Data of size n, as `data` returns them. `seed` is anything that `numpy.random.default_rng` takes."""
 
     def model(
-        self, data: "xr.Dataset", prior: "Prior | None" = None, theta_prior: "Tensor | None" = None
-    ) -> "pm.Model":
+        self, data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None
+    ) -> pm.Model:
         """A fresh PyMC model that has the variable `theta`."""
 
-    def predict(self, idata: "xr.DataTree", *args: Any, **kwargs: Any) -> "xr.Dataset":
+    def predict(self, idata: xr.DataTree, *args: Any, **kwargs: Any) -> xr.Dataset:
         """The fitted function: `mean`, `lower` and `upper`, and the simultaneous `band_lower` and `band_upper`."""
 
-    def efficient_gaussian(self, data: "xr.Dataset", truth: Any = None) -> "Gaussian":
+    def efficient_gaussian(self, data: xr.Dataset, truth: Any = None) -> Gaussian:
         """The oracle form given a truth, and the plug-in form without."""
 
 
@@ -61,7 +61,7 @@ class Model(Protocol):
 class Solvable(Protocol):
     """A model whose posterior is known without MCMC."""
 
-    def exact_posterior(self, data: "xr.Dataset", prior: "Prior | None" = None) -> "ExactPosterior":
+    def exact_posterior(self, data: xr.Dataset, prior: Prior | None = None) -> ExactPosterior:
         """θ's posterior under the same model as `model(data, prior)`."""
 
 
@@ -69,9 +69,7 @@ class Solvable(Protocol):
 class Planned(Protocol):
     """A model that computes its arrays apart from its graph, so that a study builds the graph once."""
 
-    def plan(
-        self, data: "xr.Dataset", prior: "Prior | None" = None, theta_prior: "Tensor | None" = None
-    ) -> "Plan":
+    def plan(self, data: xr.Dataset, prior: Prior | None = None, theta_prior: Tensor | None = None) -> Plan:
         """The arrays of `model(data, prior, theta_prior)`."""
 
 
@@ -79,7 +77,7 @@ class Planned(Protocol):
 class Indexed(Protocol):
     """A model with a family of priors indexed by their regularity α."""
 
-    def paper_prior(self, alpha: float) -> "Prior":
+    def paper_prior(self, alpha: float) -> Prior:
         """The prior of regularity α that the theory studies, with scale 1."""
 
 
@@ -95,7 +93,7 @@ class Proved(Protocol):
 class Calibratable(Protocol):
     """A model that simulation-based calibration can run on."""
 
-    def prior_draw(self, n: int, seed: "Seed" = None, prior: "Prior | None" = None) -> PriorDraw:
+    def prior_draw(self, n: int, seed: Seed = None, prior: Prior | None = None) -> PriorDraw:
         """Draw (θ₀, f₀) from the prior that the model puts on data of size n."""
 
 
@@ -103,7 +101,7 @@ class Calibratable(Protocol):
 class Expandable(Protocol):
     """A model whose LAN expansion is known, so that the theorem's conditions can be measured."""
 
-    def local(self, data: "xr.Dataset", truth: Any) -> "Local":
+    def local(self, data: xr.Dataset, truth: Any) -> Local:
         """The expansion about the truth that simulated the data."""
 
 

@@ -106,7 +106,7 @@ def finish(
     data: xr.Dataset,
     solution: Solution,
     *,
-    details: "DataclassInstance | None" = None,
+    details: DataclassInstance | None = None,
     extras: Sequence[Stored] = (),
 ) -> Plan:
     """The plan of a solution, under the user's prior on θ if there is one.
@@ -212,7 +212,7 @@ def assemble(
     *,
     noise_prior: Normal | None = None,
     theta_prior: Tensor | None = None,
-    details: "DataclassInstance | None" = None,
+    details: DataclassInstance | None = None,
     extras: Sequence[Stored] = (),
     curves: Sequence[str] = (),
     calibrated: bool = False,

@@ -39,9 +39,9 @@ class Table(xr.Dataset):
         for name in list(frame):
             stem = name.removesuffix("lower")
             if f"{name}_se" in frame:
-                frame[name] = list(map(_estimate, frame[name], frame.pop(f"{name}_se")))
+                frame[name] = list(map(_estimate, frame[name], frame.pop(f"{name}_se"), strict=True))
             elif stem != name and f"{stem}upper" in frame and "ci_prob" in self.attrs:
-                frame[name] = list(map(interval, frame[name], frame.pop(f"{stem}upper")))
+                frame[name] = list(map(interval, frame[name], frame.pop(f"{stem}upper"), strict=True))
                 frame = frame.rename(columns={name: f"{stem}{100 * self.attrs['ci_prob']:g}%"})
         return frame.loc[:, (frame.astype(str) != "").any()]
 

@@ -120,11 +120,11 @@ class Expansion(Process):
         name: str,
         t: ArrayLike,
         size: int | None = None,
-        scale: "float | TensorVariable | None" = None,
+        scale: float | TensorVariable | None = None,
         *,
         centered: bool = False,
         dims: str | None = None,
-    ) -> "TensorVariable":
+    ) -> TensorVariable:
         """f(t) = Σ cₖ eₖ(t), added to the current PyMC model as `name`, with the cₖ as `{name}_coef`.
 
         Args:

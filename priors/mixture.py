@@ -42,7 +42,7 @@ class Mixture:
         object.__setattr__(self, "components", parts)
         object.__setattr__(self, "weights", tuple(shares.tolist()))
 
-    def at(self, n: float) -> "Mixture":
+    def at(self, n: float) -> Mixture:
         """The mixture for a sample of size n: each "k(n)" becomes a number of coefficients."""
         return Mixture([part.at(n) for part in self.components], self.weights)
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from bvmzoo.priors._checks import Array
 
 _BUILT_IN_NAMES = ("RLProcess", "SeriesProcess", "Mixture")
-_latest_definitions: dict[str, type["Process"]] = {}
+_latest_definitions: dict[str, type[Process]] = {}
 
 
 @runtime_checkable

@@ -28,7 +28,7 @@ class Sampled:
     diverging: float = 0.0
 
     @classmethod
-    def of(cls, chains: np.ndarray, normal: Normal, diverging: float) -> "Sampled":
+    def of(cls, chains: np.ndarray, normal: Normal, diverging: float) -> Sampled:
         """Cut a circle at the widest gap between draws, and move them next to the Gaussian."""
         if normal.period is not None and np.isfinite(chains).all():
             angles = np.sort(chains % normal.period, axis=None)
@@ -122,7 +122,7 @@ class Tabulated:
     failure = ""
 
     @classmethod
-    def of(cls, grid: np.ndarray, density: np.ndarray, mean: float, sd: float, normal: Normal) -> "Tabulated":
+    def of(cls, grid: np.ndarray, density: np.ndarray, mean: float, sd: float, normal: Normal) -> Tabulated:
         """On a circle, move the grid next to the Gaussian."""
         shift = float(nearest_turn(mean, normal.mean, normal.period)) - mean
         return cls(grid + shift, density, mean + shift, sd)

@@ -33,11 +33,11 @@ def component_labels(variables: xr.Dataset, var_name: VarName) -> list[str] | No
     """The labels of θ's components. Those of several variables are written as in ArviZ, `name[label]`."""
     if isinstance(var_name, str):
         return labels_of(variables[var_name])
-    return [
-        name if label is None else f"{name}[{label}]"
-        for name in var_name
-        for label in labels_of(variables[name]) or [None]
-    ]
+    labels = []
+    for name in var_name:
+        own = labels_of(variables[name])
+        labels += [name] if own is None else [f"{name}[{label}]" for label in own]
+    return labels
 
 
 def draws_of(fit: xr.DataTree, var_name: VarName) -> xr.DataArray:

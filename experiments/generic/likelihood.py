@@ -73,7 +73,7 @@ class Coordinates:
 
         inputs = [_plain_input(variable) for variable in types]
         self.inputs = [inputs[at] for at in self._order]
-        unconstrained = dict(zip(model.free_RVs, map(like, types, inputs), strict=True))
+        unconstrained = dict(zip(model.free_RVs, map(like, types, inputs, strict=True), strict=True))
         backward = replace_rvs_by_values(
             model.free_RVs, rvs_to_values=unconstrained, rvs_to_transforms=transforms
         )
@@ -156,7 +156,7 @@ class Problem(NamedTuple):
     @graphs.double_precision()
     def of(
         cls, model: pm.Model, example: Values, *, names: Sequence[str], potentials: Sequence[str]
-    ) -> "Problem":
+    ) -> Problem:
         """`example` holds values of the free variables, `names` are θ's, and `potentials` count as likelihood."""
         natural = {rv: rv.type() for rv in model.free_RVs}
         known = natural | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}

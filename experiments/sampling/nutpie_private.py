@@ -124,7 +124,7 @@ def failed_assumption() -> str | None:
         # A call with the wrong signature could crash the process, so nothing is called until these agree.
         _check_signatures()
         _check_trial_run()
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt, SystemExit:
         raise
     except BaseException as error:  # A panic in nutpie's Rust code is not an `Exception`.
         return f"{type(error).__name__}: {error}"

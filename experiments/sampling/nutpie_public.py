@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _SECONDS_BETWEEN_CHECKS = 0.1
 
 
-def run(target: "Target", settings: Settings) -> Trace:
+def run(target: Target, settings: Settings) -> Trace:
     """Run the chains on the target's Python methods. Those hold Python's lock, so more cores would not help."""
     from nutpie.compiled_pyfunc import from_pyfunc  # Only this way of sampling needs it.
 

@@ -26,7 +26,7 @@ from bvmzoo.models import graphs
 
 _MOST_PROGRAMS = 32
 _OBJECTS_PER_COLLECTION = 200_000
-_programs: OrderedDict[tuple, "Program"] = OrderedDict()
+_programs: OrderedDict[tuple, Program] = OrderedDict()
 _compiling = threading.Lock()
 
 
@@ -53,7 +53,7 @@ class Graph:
 
     @classmethod
     @graphs.double_precision()
-    def of(cls, model: pm.Model, *, constants_as_data: bool = False) -> "Graph":
+    def of(cls, model: pm.Model, *, constants_as_data: bool = False) -> Graph:
         free, logp = model.value_vars, model.logp()
         stored = model.replace_rvs_by_values(model.free_RVs + model.deterministics)
         if constants_as_data:
@@ -66,7 +66,7 @@ class Graph:
             )
         return cls(free, shared, logp, stored, model.check_bounds)
 
-    def program(self) -> "Program":
+    def program(self) -> Program:
         """The compiled program, shared by all graphs that compute the same functions."""
         key = (
             FrozenFunctionGraph.from_io(self.free + self.shared, [self.logp, *self.stored]),

@@ -26,7 +26,7 @@ class Start(NamedTuple):
     shapes: list[Shape]
 
     @classmethod
-    def of(cls, model: pm.Model, *, whitened: bool) -> "Start":
+    def of(cls, model: pm.Model, *, whitened: bool) -> Start:
         if whitened:
             values = [np.zeros(shape) for shape in graphs.whitened_shapes(model)]
         else:

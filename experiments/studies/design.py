@@ -52,7 +52,7 @@ class Options(TypedDict, total=False):
     seed: int
     out: str | PathLike[str] | None
     workers: int | None
-    client: "Client | str | None"
+    client: Client | str | None
     progressbar: bool
 
 
@@ -67,7 +67,7 @@ class Measured(NamedTuple):
 class Setting:
     """One cell of a study's grid, with all that a worker needs to replicate it."""
 
-    replicate: Callable[["Setting", int, int], Measured]
+    replicate: Callable[[Setting, int, int], Measured]
     model: Any
     n: int
     alpha: float | None

@@ -98,7 +98,7 @@ class _Reader:
         try:
             reducer = copyreg.dispatch_table.get(type(value))
             reduced = reducer(value) if reducer else value.__reduce_ex__(4)
-        except (TypeError, ValueError, RuntimeError, pickle.PicklingError):
+        except TypeError, ValueError, RuntimeError, pickle.PicklingError:
             # A lock or an open file has no content.
             return type(value)
         return [type(value), reduced if isinstance(reduced, str) else reduced[1:3]]

@@ -1,5 +1,6 @@
 """Turn a study's keywords into its grid of settings, refusing what does not fit together."""
 
+from annotationlib import Format
 from collections.abc import Callable
 from difflib import get_close_matches
 from inspect import signature
@@ -52,7 +53,7 @@ def design(
     name: str, replicate: Callable[[Setting, int, int], Measured], model: Any, n: Numbers, options: Options
 ) -> Design:
     """The grid of α × β × n. α and β are dims of the result only if they are given as sequences."""
-    known = list(Options.__annotations__)
+    known = sorted(Options.__optional_keys__)
     for key in sorted(set(options) - set(known)):
         nearest = get_close_matches(key, [*known, "reps"]) or known
         raise ValueError(f"{name} has no option {key!r}. Did you mean {' or '.join(nearest)}?")
@@ -75,7 +76,10 @@ def design(
     robust = options.get("robust")
     if robust not in (True, False, None):
         raise ValueError(f"robust must be True, False or None, not {robust!r}.")
-    if robust is not None and "robust" not in signature(model.model).parameters:
+    if (
+        robust is not None
+        and "robust" not in signature(model.model, annotation_format=Format.STRING).parameters
+    ):
         raise ValueError("This model's factory has no keyword robust. Leave it out.")
     priors = _priors(model, alphas, options.get("prior"))
     truths = _truths(model, betas, options.get("theta"), options.get("truth"))

@@ -85,7 +85,8 @@ def _measured(
 
 def _covers(normal: Normal, theta: float, reach: float) -> float:
     """Whether θ lies within so many standard deviations of the centre. It is NaN if there is no Gaussian."""
-    return np.heaviside(reach * normal.sd - abs(nearest_turn(normal.mean - theta, 0, normal.period)), 1)
+    error = nearest_turn(normal.mean - theta, 0, normal.period)
+    return float(np.heaviside(reach * normal.sd - abs(error), 1))
 
 
 def _summarise(values: Mapping[str, np.ndarray]) -> dict[str, float]:

@@ -38,7 +38,7 @@ class Simulation[Data]:
     """
 
     simulate: Callable[[int, np.random.Generator], Data]
-    build: Callable[[Data], "pm.Model"]
+    build: Callable[[Data], pm.Model]
     _: KW_ONLY
     theta: ArrayLike
     var_name: VarName = "theta"

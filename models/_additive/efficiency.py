@@ -56,7 +56,7 @@ def influence(
     along = _least_favourable(found, rows, weights)
     own_pulls = scores[:, None] / variance * along.predictor @ covariance
     pulls = own_pulls + along.law_scores @ covariance
-    used = sum(map(_freedom, found.blocks[1:], found.conditionals[1:]))
+    used = sum(map(_freedom, found.blocks[1:], found.conditionals[1:], strict=True))
     if found.noise:
         spare = len(scores) - used - _freedom(found.blocks[0], theta)
         unbiased = scores**2 @ (1 / weights) / weights.mean() / max(spare, 1)
@@ -103,7 +103,7 @@ def _absorbed(
 
 
 def _integral_less_mode(
-    family: RowFamily, eta: np.ndarray, along: "_Directions", covariance: np.ndarray
+    family: RowFamily, eta: np.ndarray, along: _Directions, covariance: np.ndarray
 ) -> np.ndarray:
     """What integrating over the random effects, in place of maximising, adds to θ̂. It is 0 for normal noise.
 

@@ -33,7 +33,7 @@ class Gram(NamedTuple):
         """X′X as full matrices."""
         return self.xx if self.xx.ndim == 3 else self.xx[..., None] * np.eye(self.xx.shape[1])
 
-    def diagonalised(self) -> "Gram":
+    def diagonalised(self) -> Gram:
         """The same model, with x rotated so that X′X is diagonal."""
         if self.xx.ndim == 2:
             return self

@@ -35,7 +35,7 @@ class Noise(NamedTuple):
     least: float
 
     @classmethod
-    def below(cls, spread: float, *, n_rows: float) -> "Noise":
+    def below(cls, spread: float, *, n_rows: float) -> Noise:
         """A wide prior for the noise of responses that have this standard deviation."""
         return cls(Normal(np.log(spread / 3), 2.5), n_rows, least=spread * 10**-5.5)
 
@@ -62,7 +62,7 @@ class _Scale(NamedTuple):
     reach: float = 1.5
     averaging: float = 0.0
 
-    def moved(self, log_evidence: Callable[[np.ndarray], np.ndarray], prior: Normal) -> "_Scale":
+    def moved(self, log_evidence: Callable[[np.ndarray], np.ndarray], prior: Normal) -> _Scale:
         """A step towards the centre of its posterior."""
         found = evidence.search(
             lambda logs: log_evidence(logs) + evidence.log_normal(prior, logs), [self.law]

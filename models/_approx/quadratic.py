@@ -57,7 +57,7 @@ class Quadratic(NamedTuple):
         rise = (self.gradient + gradient) @ shared + np.sum((self.group_gradient + group_gradient) * own)
         return self._replace(value=self.value + rise / 2, gradient=gradient, group_gradient=group_gradient)
 
-    def _as_one_group(self, size: int) -> "Quadratic":
+    def _as_one_group(self, size: int) -> Quadratic:
         """An ungrouped expansion, with its last coefficients seen as those of a single group."""
         kept = len(self.gradient) - size
         return Quadratic(
@@ -69,7 +69,7 @@ class Quadratic(NamedTuple):
             group_information=self.information[None, kept:, kept:],
         )
 
-    def split(self, block: Block, coef: np.ndarray) -> tuple["Quadratic", "Conditional"]:
+    def split(self, block: Block, coef: np.ndarray) -> tuple[Quadratic, Conditional]:
         """The expansion in the other blocks, and that in the last one, whose coefficients are now `coef`."""
         in_groups = self.group_gradient.shape[1] > 0
         whole = self if in_groups else self._as_one_group(block.size)
@@ -96,7 +96,7 @@ class Quadratic(NamedTuple):
         )
         return rest, conditional
 
-    def integrated(self, block: "Conditional") -> "Quadratic":
+    def integrated(self, block: Conditional) -> Quadratic:
         """The expansion with a block that was split off integrated over its prior. This is the Schur complement."""
         step = block.pull / block.precision
         shared_slope = block.on_shared / block.precision[..., None]

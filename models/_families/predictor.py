@@ -69,7 +69,7 @@ class RowMatrices(NamedTuple):
         values = ((matrix, coef if basis is None else coef @ basis.T) for matrix, basis, coef in terms)
         return self.offset + np.sum([matrix @ np.ravel(own) for matrix, own in values], axis=0)
 
-    def sums(self, value: float, scores: np.ndarray, weights: np.ndarray | None = None) -> "RowSums":
+    def sums(self, value: float, scores: np.ndarray, weights: np.ndarray | None = None) -> RowSums:
         """Given each row's first derivative in η, and minus its second, which is 1 by default."""
         weighted = [matrix if weights is None else matrix * weights[:, None] for matrix in self.matrices]
         products = [[own.T @ other for other in self.matrices[: at + 1]] for at, own in enumerate(weighted)]

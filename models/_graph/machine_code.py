@@ -56,7 +56,7 @@ def _tolerant(method: Callable[..., object], nothing: Callable[[], object]) -> C
     def call(*arguments: object) -> object:
         try:
             return method(*arguments)
-        except (OSError, EOFError, pickle.UnpicklingError):
+        except OSError, EOFError, pickle.UnpicklingError:
             return nothing()
 
     return call

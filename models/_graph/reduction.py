@@ -20,7 +20,7 @@ from bvmzoo.models.aliases import Tensor
 _MOST_REMEMBERED = 2
 _recent: OrderedDict[Hashable, object] = OrderedDict()
 _lock = threading.Lock()
-_live: weakref.WeakSet["_Derivation"] = weakref.WeakSet()
+_live: weakref.WeakSet[_Derivation] = weakref.WeakSet()
 
 
 class Irreducible(ValueError):

@@ -62,7 +62,7 @@ def _fill(bones: Hashable, arrays: Iterator[Array]) -> object:
 
 def mapped[R](function: Callable[..., Array], record: R, *others: R) -> R:
     """The record with a function applied to each leaf, and to the same leaf of any other records."""
-    return filled(skeleton(record), map(function, leaves(record), *map(leaves, others)))
+    return filled(skeleton(record), map(function, leaves(record), *map(leaves, others), strict=True))
 
 
 def plain[R](record: R) -> R:

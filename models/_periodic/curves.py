@@ -28,7 +28,7 @@ class Harmonics(NamedTuple):
     factor: np.ndarray | float = 1.0
 
     @classmethod
-    def up_to(cls, highest: int, *, even: bool) -> "Harmonics":
+    def up_to(cls, highest: int, *, even: bool) -> Harmonics:
         """All terms that are not constant, up to a frequency."""
         return cls(np.arange(1, 2 * highest + 1, 2 if even else 1))
 
@@ -266,7 +266,7 @@ class Signal(NamedTuple):
     def n_points(self) -> int:
         return sum(len(curve.t) for curve in self.curves)
 
-    def with_noise(self, shapes: Sequence[NoiseShape]) -> "Signal":
+    def with_noise(self, shapes: Sequence[NoiseShape]) -> Signal:
         """The flexible model of these data, under a shape of noise for each curve."""
         curves = [curve.with_noise(shape) for curve, shape in zip(self.curves, shapes, strict=True)]
         return self._replace(curves=curves, flexible=True)

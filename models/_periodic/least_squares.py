@@ -195,7 +195,7 @@ class Estimate:
             signal.n_points
         )
 
-    def with_own_noise(self, *, n_fitted: int) -> "Estimate":
+    def with_own_noise(self, *, n_fitted: int) -> Estimate:
         """With the gains that the residuals give, after so many parameters were fitted to them."""
         signal = self.basis.signal
         kept, gains = 1 - n_fitted / signal.n_points, []

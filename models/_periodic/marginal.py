@@ -127,11 +127,11 @@ class Marginal:
         highest = self.size if self.signal.even else max(self.size // 2, 1)
         return self.signal.curves[-1].scan_points(*window, highest)
 
-    def scanned(self, window: Window) -> "Marginal":
+    def scanned(self, window: Window) -> Marginal:
         """With θ scanned at the present scale and noise."""
         return replace(self, rough=scan.tabulate(self.at_centre, self.coarse(window), scan.ROUGH))
 
-    def refitted(self, window: Window) -> "Marginal":
+    def refitted(self, window: Window) -> Marginal:
         """Scan θ, and then update the scale and the noise at its best value."""
         rough = self.scanned(window).rough
         peak = rough.peak(near=None if np.isnan(self.theta) else self.theta)
@@ -147,7 +147,7 @@ class Marginal:
             freedom=self.regression.freedom(grams, laws),
         )
 
-    def averaged(self, window: Window) -> "Marginal":
+    def averaged(self, window: Window) -> Marginal:
         """With the posterior of the scale and the noise over all θ, where that at the best θ cannot stand for it."""
         if self.needs_survey:
             return self.resurveyed(window)
@@ -157,7 +157,7 @@ class Marginal:
         wide = Hyperparameters(*(law._replace(sd=2 * law.sd) for law in self.laws))
         return replace(self, laws=self.regression.search(self.grams(thetas), wide)[0])
 
-    def resurveyed(self, window: Window) -> "Marginal":
+    def resurveyed(self, window: Window) -> Marginal:
         """Scan θ with the scale and the noise integrated over all of their range. This starts from `rough`."""
         # The probes are too sparse for their weights to be known, so all get the same.
         probes = np.union1d(self.rough.quantiles(24), np.linspace(*window, 42)[1:-1])
@@ -178,7 +178,7 @@ class Marginal:
             freedom=self.regression.freedom(self.grams(np.array([table.best])), laws),
         )
 
-    def stretched(self, stretch: Stretch, window: Window) -> "Marginal":
+    def stretched(self, stretch: Stretch, window: Window) -> Marginal:
         """With the likelihood seen through a map of θ. The scale and the noise stay as they are."""
         calibrated = replace(self, stretch=stretch)
         if self.signal.circular:

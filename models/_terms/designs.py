@@ -63,7 +63,7 @@ class Gather(NamedTuple):
     def apply(self, values: Tensor) -> Tensor:
         return (self.weights * values.ravel()[self.positions]).sum(axis=-1)
 
-    def within(self, groups: "Indicators | None") -> "Gather":
+    def within(self, groups: Indicators | None) -> Gather:
         """The same map if each group has values of its own, which follow each other."""
         if groups is None:
             return self

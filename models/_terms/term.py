@@ -63,8 +63,8 @@ class Block:
     details: Mapping[str, object] = field(default_factory=dict)
     precision_root: np.ndarray | None = None
     theta_prior: Tensor | None = None
-    function: "Function | None" = None
-    process: "Process | None" = None
+    function: Function | None = None
+    process: Process | None = None
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -110,10 +110,10 @@ class Term(Blocked, Protocol):
     def columns(self) -> list[str]:
         """The columns of the data frame that it reads."""
 
-    def encode(self, frame: pd.DataFrame, fit: "Fit | None") -> xr.Dataset:
+    def encode(self, frame: pd.DataFrame, fit: Fit | None) -> xr.Dataset:
         """Check those columns, and give them as numbers along `row`. Given a fit, encode them as its rows were."""
 
-    def evaluate(self, fit: "Fit", rows: xr.Dataset) -> np.ndarray:
+    def evaluate(self, fit: Fit, rows: xr.Dataset) -> np.ndarray:
         """Posterior draws of the term at encoded rows, as (row, draw)."""
 
     def simulate(

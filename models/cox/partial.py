@@ -36,7 +36,7 @@ class _Efron(NamedTuple):
     """Σ (rₖ − 1)²."""
 
     @classmethod
-    def of(cls, m: np.ndarray, share: np.ndarray) -> "_Efron":
+    def of(cls, m: np.ndarray, share: np.ndarray) -> _Efron:
         """In closed form, since a life table's tie can hold millions. `share` is the tie's part of the risk."""
         step = np.minimum(share, 1) / m
         linear, quadratic = step * m * (m - 1) / 2, step**2 * m * (m - 1) * (2 * m - 1) / 6

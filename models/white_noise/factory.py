@@ -58,7 +58,7 @@ class Specification(NamedTuple):
     family: SequenceFamily
 
     @classmethod
-    def of(cls, data: xr.Dataset, prior: Prior | None) -> "Specification":
+    def of(cls, data: xr.Dataset, prior: Prior | None) -> Specification:
         family = SequenceFamily(Spectrum.of(data), known_noise=bool(data.attrs["known_noise"]))
         x = family.spectrum.x
         processes = Processes.of(prior, default=DEFAULT_PRIOR, n=family.spectrum.n)

@@ -56,7 +56,7 @@ class SequenceFamily:
     def noise(self) -> Noise | None:
         return None if self.known_noise else Noise.below(self.predictor.sd, n_rows=len(self.spectrum.x))
 
-    def likelihood(self, blocks: Sequence[Block]) -> "SequenceFamily":
+    def likelihood(self, blocks: Sequence[Block]) -> SequenceFamily:
         return self
 
     def value(self, coefs: Sequence[np.ndarray]) -> float:
@@ -81,7 +81,7 @@ class SequenceFamily:
         variance = weights**2 @ found.conditionals[-1].variances.ravel()
         return replace(found, theta=weights @ signal(found.coefs), theta_sd=np.sqrt(variance))
 
-    def observation(self, blocks: Sequence[Block], best: Approximation) -> "_SequenceData":
+    def observation(self, blocks: Sequence[Block], best: Approximation) -> _SequenceData:
         return _SequenceData(
             x=Stored("x_data", self.spectrum.x, ("coefficient",)),
             sd=Stored("sd", self.spectrum.sd, ("coefficient",)),

@@ -20,7 +20,7 @@ def check_basis(basis: str) -> None:
         raise ValueError(f"basis must be one of {', '.join(BASES)}, not {basis!r}.")
 
 
-def sd(basis: str, size: int, alpha: "float | Array | TensorVariable") -> "Array | TensorVariable":
+def sd(basis: str, size: int, alpha: float | Array | TensorVariable) -> Array | TensorVariable:
     """σ₁, ..., σ_size. An α that is an array or a tensor needs a last axis of length 1."""
     check_basis(basis)
     position = np.arange(1.0, size + 1)

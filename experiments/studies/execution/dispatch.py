@@ -43,7 +43,7 @@ def _locally(batches: Iterator[Batch], workers: int) -> Iterator[Finished]:
             results.close()
 
 
-def _on_dask(batches: Iterator[Batch], client: "Client | str") -> Iterator[Finished]:
+def _on_dask(batches: Iterator[Batch], client: Client | str) -> Iterator[Finished]:
     try:
         import distributed
     except ModuleNotFoundError as error:
@@ -68,7 +68,7 @@ def _on_dask(batches: Iterator[Batch], client: "Client | str") -> Iterator[Finis
 
 
 def execute(
-    settings: list[Setting], missing: list[np.ndarray], workers: int | None, client: "Client | str | None"
+    settings: list[Setting], missing: list[np.ndarray], workers: int | None, client: Client | str | None
 ) -> Generator[Finished]:
     """Run each setting's missing replications, and yield them as they finish.
 

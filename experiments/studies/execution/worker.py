@@ -45,7 +45,7 @@ def _replicate(setting: Setting, index: int, rep: int) -> Row:
         warnings.simplefilter("ignore", SlowSamplingWarning)  # The study gives it once, before it starts.
         try:
             measured = json.dumps(setting.run(rep)._asdict())
-        except (MemoryError, OSError, ImportError):
+        except MemoryError, OSError, ImportError:
             raise  # These are the machine's fault. Saved as failures, they would never be run again.
         except Exception as error:
             failure = _one_line(error)

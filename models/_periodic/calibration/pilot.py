@@ -54,7 +54,7 @@ class Pilot:
     estimate: Estimate
 
     @classmethod
-    def of(cls, signal: Signal, fit: Callable[[Shapes], Estimate]) -> "Pilot":
+    def of(cls, signal: Signal, fit: Callable[[Shapes], Estimate]) -> Pilot:
         """Alternate between the fit and the noise.
 
         `fit` must seek θ over its whole range each time: independent noise can take a drift for a signal.

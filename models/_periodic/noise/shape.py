@@ -32,7 +32,7 @@ class NoiseShape(NamedTuple):
         total = predicted + nugget
         return np.array([decay, predicted / total, 1 / (self.serial_sd * np.sqrt(total))])
 
-    def filter(self, t: np.ndarray, sd: np.ndarray) -> "Filter | None":
+    def filter(self, t: np.ndarray, sd: np.ndarray) -> Filter | None:
         """The filter for points in any order, if the noise is serial."""
         if not self.serial_sd:
             return None
