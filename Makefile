@@ -2,13 +2,16 @@ PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint docs notebooks bench studies installs
+.PHONY: demo test test-long lint docs notebooks bench studies installs
 
 demo: .venv/.base
 	$(BIN)/bvmzoo demo
 
 test: .venv/.test
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not long"
+
+test-long: .venv/.test
+	$(BIN)/pytest -q -n 2 -m long
 
 lint: .venv/.dev build/typed
 	$(BIN)/ruff check .
@@ -25,7 +28,10 @@ notebooks: .venv/.dev
 installs: .venv/.dev
 	$(BIN)/python .ci/installs.py $(PYTHONS)
 
-studies: .venv/.base
+studies: .venv/.test
+	$(BIN)/python benchmarks/intervals.py
+	$(BIN)/python benchmarks/resampling.py
+	$(BIN)/python benchmarks/any_model.py
 	$(BIN)/python benchmarks/studies.py
 
 bench: build/peers/.ready

@@ -9,6 +9,7 @@ nav:
   - Survival analysis: survival.md
   - Curves: curves.md
   - A model of your own: own-model.md
+  - Any PyMC model: any-model.md
   - Your data: data.md
   - Priors: priors.md
   - Sampling: sampling.md

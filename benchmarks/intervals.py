@@ -37,7 +37,6 @@ WRONG = [
         ("alignment", {"second_level": 1, "second_amplitude": 2}),
         ("alignment", {"second_level": 1, "second_amplitude": 3}),
         ("symmetry", {"wrong_error_bars": 2}),
-        ("period", {"serial_noise": 0.8}),
         ("white_noise", {"wrong_error_bars": 2}),
         ("cox", {"cluster_size": 10}),
         ("cox", {"theta": (1, 0), "split_at": 0.3}),

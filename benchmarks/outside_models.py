@@ -22,7 +22,7 @@ def confounded(n, rng):
     """Rows in which both the covariate z and the nuisance are functions of x."""
     x = rng.permutation(np.linspace(0, 1, n))
     wave = np.sin(3 * np.pi * x)
-    return pd.DataFrame({"x": x, "z": 0.7 * wave + rng.normal(size=n), "nuisance": wave})
+    return pd.DataFrame({"x": x, "z": 0.35 * wave + rng.normal(size=n), "nuisance": wave})
 
 
 def binary_rows(n, rng):

@@ -1,16 +1,13 @@
-"""The studies behind docs/results.md. They resume from build/studies, and their figures go to docs/figures."""
+"""The phase diagrams and rates of docs/results.md. They resume from build/studies, and draw into docs/figures."""
 
 import shutil
 import sys
 from pathlib import Path
 
 from bvmzoo.experiments.cli import main
-from bvmzoo.models import contract
 
 ROOT = Path(__file__).parents[1]
 STUDIES = {
-    f"coverage-{name}": f"coverage --model {name} --n 200 1000 --reps 1000" for name in contract.names()
-} | {
     "phase-symmetry": "phase --model symmetry --n 1e4 --reps 50",
     "phase-cox": "phase --model cox --n 1e4 --reps 50 --chains 1 --draws 1000",
     "phase-tied": "phase --model alignment --n 1e4 --reps 50",
@@ -24,5 +21,4 @@ if __name__ == "__main__":
         folder = ROOT / "build" / "studies" / name
         print(f"bvmzoo study {STUDIES[name]} --out {name}", flush=True)
         main(["study", *STUDIES[name].split(), "--out", str(folder)])
-        if not name.startswith("coverage"):
-            shutil.copy(next(folder.glob("*.png")), ROOT / "docs" / "figures" / f"{name}.png")
+        shutil.copy(next(folder.glob("*.png")), ROOT / "docs" / "figures" / f"{name}.png")

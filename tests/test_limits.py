@@ -34,6 +34,7 @@ refusal(partially_linear.data, df, "y", formula="a*b", smooth="x")
     assert "39,999 covariates" in messages[0]
 
 
+@pytest.mark.long
 def test_a_million_times_are_predicted_in_batches(tmp_path):
     script = f"""
 import numpy as np, xarray as xr
@@ -49,6 +50,7 @@ for call, arguments in [(cox.predict, [{{"z1": 0.5}}]), (cox.contrast, [{{"z1": 
     assert capped(script, tmp_path) == ["1000000"] * 2
 
 
+@pytest.mark.long
 def test_an_exact_posterior_of_a_thousand_covariates(tmp_path):
     script = """
 from bvmzoo.models import partially_linear

@@ -1,19 +1,24 @@
 """Fits and study folders that a release wrote open whole, and give what they gave. These tests stay for good."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import stored_cases
 import xarray as xr
+from numpy._core._multiarray_umath import __cpu_features__
 from support import STORED
 
 from bvmzoo import experiments
 from bvmzoo.experiments import load, save
-from bvmzoo.models import cox, dataset
+from bvmzoo.experiments.studies.fingerprint import fingerprint
+from bvmzoo.models import alignment, cox, dataset
 
 FIRST = STORED / "format-1"
 HERE = {"workers": 1, "progressbar": False}
+# The digests that 0.1.0 gives alignment's truth on processors with AVX-512, as stored here, and on those without.
+CURVE_DIGESTS = "bcd40aecc20452903e0a", "90fb9738e6be28a168c0"
 
 
 @pytest.mark.parametrize("name", stored_cases.FITS)
@@ -46,6 +51,9 @@ def test_a_cox_fit_gains_the_event_flags_that_arviz_looks_for():
 @pytest.mark.parametrize("name", stored_cases.STUDIES)
 def test_a_finished_study_opens_unchanged_and_cannot_grow(name, tmp_path):
     (study, options), folder = stored_cases.STUDIES[name], shutil.copytree(FIRST / name, tmp_path / name)
+    if not __cpu_features__.get("AVX512_SKX"):
+        record = folder / "study.json"
+        record.write_text(record.read_text().replace(*CURVE_DIGESTS))
     before, expected = (
         {path: path.read_bytes() for path in folder.iterdir()},
         xr.load_dataset(folder / "results.nc"),
@@ -66,3 +74,13 @@ def test_another_study_does_not_get_a_stored_ones_results(change, tmp_path):
     )
     with pytest.raises(ValueError, match="holds a different study"):
         study(**options | change, out=folder, **HERE)
+
+
+def test_a_curves_digest_ignores_the_last_bits_of_its_coefficients():
+    truth = alignment.truth()
+    coefficients = truth.function.coefficients
+    digests = [
+        fingerprint(replace(truth, function=replace(truth.function, coefficients=coefficients * factor)))
+        for factor in (1, 1 + 2e-16, 1.001)
+    ]
+    assert digests[0] == digests[1] != digests[2]

@@ -113,9 +113,10 @@ class Curvature:
         if not directions.seen:
             raise NoGaussian("The likelihood does not depend on any of the model's free variables.")
         moves = np.hstack(directions.seen)
-        slopes = [Along.of(problem.rows, point, centre, move, step=_STEP).first for move in moves.T]
-        information = -np.array([slope.gradient for slope in slopes]) @ moves
-        if not (np.isfinite(information).all() and all(np.isfinite(slope.values).all() for slope in slopes)):
+        slopes = (Along.of(problem.rows, point, centre, move, step=_STEP).first for move in moves.T)
+        gradients = [np.where(np.isfinite(own.values).all(), own.gradient, np.nan) for own in slopes]
+        information = -np.array(gradients) @ moves
+        if not np.isfinite(information).all():
             raise NoGaussian(
                 "The likelihood ends at an edge here, as it does where the data's support depends on a parameter. "
                 "Such a parameter has no Gaussian limit."

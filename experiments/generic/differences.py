@@ -11,8 +11,8 @@ from bvmzoo.experiments.generic.likelihood import Differentiable, Evaluation
 
 # The usual step, in standard errors.
 STEP = 0.01
-_MOST_ASYMMETRY = 0.05
-_MOST_TRIES = 5
+_MOST_ASYMMETRY = 0.003
+_MOST_TRIES = 4
 
 
 class Along(NamedTuple):
@@ -36,12 +36,19 @@ class Along(NamedTuple):
         """The step is cut until the curvature is about the same on both sides."""
         for _ in range(_MOST_TRIES):
             found = cls(rows(point - step * direction), centre, rows(point + step * direction), step)
-            with np.errstate(invalid="ignore"):
-                bend, slope = found.second.gradient @ direction, found.first.gradient @ direction
-            if np.isfinite(found.first.values).all() and abs(step * bend) <= _MOST_ASYMMETRY * abs(slope):
+            asymmetry = found._asymmetry(direction)
+            if asymmetry <= _MOST_ASYMMETRY:
                 break
-            step /= 8
+            step *= max(_MOST_ASYMMETRY / (3 * asymmetry), 1e-3)
         return found
+
+    def _asymmetry(self, direction: np.ndarray) -> float:
+        """The curvature's relative change over one step. It is infinite if a step leaves the likelihood's support."""
+        with np.errstate(all="ignore"):
+            ratio = abs(self.step * (self.second.gradient @ direction) / (self.first.gradient @ direction))
+        if not np.isfinite(self.first.values).all():
+            return np.inf
+        return 0.0 if np.isnan(ratio) else float(ratio)
 
     @property
     def first(self) -> Evaluation:

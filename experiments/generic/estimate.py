@@ -56,8 +56,7 @@ class Estimate:
     def refuse_if_rough(self) -> None:
         """A kink makes the curvature depend on the distance over which it is measured."""
         for axis in self._turned_axes[0].T:
-            step = min(_WIDE_STEP, 25 * self._along(axis).step)
-            information = -slope(self.rows, self.found.point, axis, step=step).gradient @ axis
+            information = -slope(self.rows, self.found.point, axis, step=_WIDE_STEP).gradient @ axis
             if not abs(information - 1) < _MOST_ROUGHNESS:
                 raise NoGaussian(
                     "The log-likelihood is far from quadratic in θ, even within a quarter of a standard error. "

@@ -6,19 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.utils import replace_rvs_by_values
-from pymc.pytensorf import rewrite_pregrad
-from pytensor.graph import Variable, ancestors, graph_replace
+from pytensor.graph import Variable, ancestors, graph_replace, rewrite_graph
 
 from bvmzoo.experiments.generic.clusters import Observed
+from bvmzoo.experiments.generic.functions import function_of
 from bvmzoo.experiments.sampling.program import collecting_seldom, like
 from bvmzoo.models import checks, graphs
 
 MAX_PARAMETERS = 3_000
-_INTERPRETED = pytensor.Mode("py", "fast_compile")
-_CALLS_PER_PARAMETER = 12
+_BEFORE_GRADIENT = ("lower_xtensor", "canonicalize", "stabilize")
+_CALLS_PER_PARAMETER = 30
 _SECONDS_TO_COMPILE = 10.0
 
 type Values = Mapping[str, np.ndarray]
@@ -61,7 +60,7 @@ class Coordinates:
             strict=False,
         )
         self._names = [rv.name for rv in model.free_RVs]
-        self._forward = _compiled(given, list(map(_tensor, forward)), _INTERPRETED)
+        self._forward = function_of(given, list(map(_tensor, forward)))
         arrays = self._arrays(example)
         self._order = sorted(
             range(len(arrays)), key=lambda at: (-arrays[at].size, transforms[model.free_RVs[at]] is not None)
@@ -103,9 +102,9 @@ class Differentiable:
 
     def __init__(self, outputs: Sequence[Variable], coordinates: Coordinates, example: np.ndarray) -> None:
         self._coordinates = coordinates
-        arrays = [rewrite_pregrad(_tensor(output)) for output in outputs]
+        arrays = [rewrite_graph(_tensor(output), include=_BEFORE_GRADIENT) for output in outputs]
         with np.errstate(all="ignore"):
-            found = _compiled(coordinates.inputs, arrays, _INTERPRETED)(*coordinates.split(example))
+            found = function_of(coordinates.inputs, arrays)(*coordinates.split(example))
         self.shapes = [array.shape for array in found]
         self.size = sum(array.size for array in found)
 
@@ -114,7 +113,7 @@ class Differentiable:
         gradients = pt.grad((weights * values).sum(), coordinates.inputs, disconnected_inputs="ignore")
         self._inputs = [weights, *coordinates.inputs]
         self._outputs = [values, pt.concatenate([gradient.ravel() for gradient in gradients])]
-        self._function = _compiled(self._inputs, self._outputs, _INTERPRETED)
+        self._function = function_of(self._inputs, self._outputs)
 
     def __call__(self, point: np.ndarray, weights: np.ndarray | None = None) -> Evaluation:
         """The weights are by default all 1."""
@@ -131,7 +130,7 @@ class Differentiable:
         self(point)
         if (time.process_time() - began) * _CALLS_PER_PARAMETER * len(point) > _SECONDS_TO_COMPILE:
             with collecting_seldom():
-                self._function = _compiled(self._inputs, self._outputs, "NUMBA")
+                self._function = function_of(self._inputs, self._outputs, as_machine_code=True)
                 self(point)
 
 
@@ -195,11 +194,3 @@ def _plain_input(variable: Variable) -> Variable:
 
 def _tensor(variable: Variable) -> Variable:
     return pt.as_tensor(variable, allow_xtensor_conversion=True).astype("float64")
-
-
-def _compiled(
-    inputs: Sequence[Variable], outputs: Sequence[Variable], mode: pytensor.Mode | str
-) -> pytensor.compile.Function:
-    """A parameter outside its range gives −∞."""
-    with pm.Model(model=None):
-        return pm.compile(list(inputs), list(outputs), mode=mode, on_unused_input="ignore")

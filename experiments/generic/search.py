@@ -15,8 +15,10 @@ from bvmzoo.models import checks
 _DRAWS_TRIED = 8
 _MOST_STEPS = 40
 _MOST_HALVINGS = 40
-# The square of the longest last step, in standard errors.
-_AT_THE_PEAK = 0.02
+# The longest last step in standard errors, for each component of θ and on average for all parameters.
+_LAST_STEP = 0.1
+# From a start this many standard errors off, longer steps than Newton's are tried too.
+_FAR = 10.0
 
 
 def candidates(model: pm.Model, at: xr.DataTree | Mapping[str, ArrayLike]) -> list[dict[str, np.ndarray]]:
@@ -80,16 +82,25 @@ def _height(problem: Problem, point: np.ndarray) -> float:
 def peak(problem: Problem, found: Curvature) -> Curvature:
     """Newton's method. A nuisance that runs off to infinity stops when it hardly gains."""
     for _ in range(_MOST_STEPS):
-        if found.distance < _AT_THE_PEAK and found.is_concave_in_theta:
+        typical_step = np.sqrt(found.distance / found.rank)
+        if typical_step < _LAST_STEP and found.is_concave_in_theta and _is_settled_in_theta(found):
             return found
         step = found.axes @ found.score + found.convex @ found.convex_score.clip(-1, 1)
         if (higher := first_above(problem, found.point, step, found.centre.values.sum())) is None:
             break
+        while (
+            typical_step > _FAR and _height(problem, 2 * higher - found.point) > _height(problem, higher) + 1
+        ):
+            higher = 2 * higher - found.point
         found = Curvature.at(problem, higher)
     raise NoGaussian(
-        "The likelihood has no smooth peak in θ near this point. It may end at an edge, or have kinks, as Laplace's "
-        "has. With kinks, use jackknife_gaussian."
+        "The likelihood has no smooth peak in θ near this point. The data may bound θ on one side only, or the "
+        "likelihood may end at an edge, or have kinks, as Laplace's has. With kinks, use jackknife_gaussian."
     )
+
+
+def _is_settled_in_theta(found: Curvature) -> bool:
+    return bool(np.all(np.abs(found.theta_slopes @ found.score) < _LAST_STEP * found.theta_sd))
 
 
 def first_above(problem: Problem, point: np.ndarray, step: np.ndarray, height: float) -> np.ndarray | None:

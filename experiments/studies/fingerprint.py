@@ -22,7 +22,8 @@ from bvmzoo.experiments.studies.user_code import is_installed
 class _Reader:
     """Digests values. `modules` gathers the user's modules that their code lies in or imports."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, as_first_release: bool = False) -> None:
+        self._rounds_complex = not as_first_release
         self.modules: set[str] = set()
         # It holds each object too, so that no id is used twice.
         self._seen: dict[int, tuple[object, bytes]] = {}
@@ -55,6 +56,8 @@ class _Reader:
                 # The last bits of a computed array vary with the BLAS and its threads.
                 mantissa, exponent = np.frexp(value)
                 return [value.shape, np.ldexp(mantissa.astype(np.float32).astype(float), exponent).tobytes()]
+            case np.ndarray() if value.dtype.kind == "c" and self._rounds_complex:
+                return [value.real, value.imag]
             case np.ndarray():
                 return value.tolist()
             case Mapping():
@@ -121,18 +124,21 @@ def _members(owner: object) -> dict[str, object]:
     return {
         name: value
         for name, value in vars(owner).items()
-        if (
-            name[:2] != "__"
-            or name == "__wrapped__"
-            or isinstance(value, FunctionType | staticmethod | classmethod)
-        )
+        if not _is_bookkeeping(name, value)
         and not isinstance(getattr(type(owner), name, None), cached_property)
     }
 
 
-def fingerprint(value: object) -> str:
-    """Digest a value."""
-    return _Reader().digest([value]).hex()[:20]
+def _is_bookkeeping(name: str, value: object) -> bool:
+    is_method = isinstance(value, FunctionType | staticmethod | classmethod) and not name.startswith(
+        "__annotate"
+    )
+    return name.startswith("__") and name != "__wrapped__" and not is_method
+
+
+def fingerprint(value: object, *, as_first_release: bool = False) -> str:
+    """Digest a value. bvmzoo 0.1.0 kept the last bits of complex arrays, which depend on the processor."""
+    return _Reader(as_first_release=as_first_release).digest([value]).hex()[:20]
 
 
 def modules_of(value: object) -> set[str]:

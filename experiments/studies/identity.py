@@ -39,16 +39,22 @@ def _subjects(design: Design) -> dict[str, object]:
 
 
 class Identity(NamedTuple):
-    """A study's record, and those of its digests that cover the user's own code."""
+    """A study's record, those of its digests that cover the user's own code, and its truth's digest in 0.1.0."""
 
     record: dict[str, object]
     of_user_code: set[str]
+    first_truth_digest: str
 
     def difference(self, held: dict[str, object]) -> str:
         """How the study that a folder holds differs from this one, the software aside. Empty if it does not."""
         ignored = {*_SOFTWARE, *self.unverifiable(held)}
+        own = (
+            self.record
+            if "bvmzoo_source" in held
+            else self.record | {"truth_digest": self.first_truth_digest}
+        )
         for key in held:
-            if key in ignored or held[key] == self.record.get(key):
+            if key in ignored or held[key] == own.get(key):
                 continue
             if key.endswith("_digest"):
                 return f"the {key.removesuffix('_digest')} changed"
@@ -95,6 +101,6 @@ def identified(design: Design) -> Iterator[Identity]:
     }
     of_user_code = {key for key in subjects if modules[key]}
     try:
-        yield Identity(record, of_user_code)
+        yield Identity(record, of_user_code, fingerprint(subjects["truth_digest"], as_first_release=True))
     finally:
         _before_running.update({fingerprint(subjects[key]): digests[key] for key in of_user_code})

@@ -29,7 +29,6 @@ from bvmzoo.models.contract import Indexed, Model, Proved
 from bvmzoo.models.records import Gaussian
 from bvmzoo.models.table import Table
 
-# Folders from bvmzoo 0.1.0 lack the last.
 _COVERAGES = ("coverage", "gaussian_coverage", "robust_coverage")
 
 
@@ -92,7 +91,7 @@ def _covers(normal: Normal, theta: float, reach: float) -> float:
 def _summarise(values: Mapping[str, np.ndarray]) -> dict[str, float]:
     risk, risk_error = np.array(mean_and_error(values["score"] ** 2))
     return with_errors(
-        {name: share_and_error(values[name]) for name in _COVERAGES if name in values}
+        {name: share_and_error(values[name]) for name in _COVERAGES}
         | {name: mean_and_error(values[name]) for name in ("length", "length_ratio", "error", "bias")}
         | {"efficiency": (1 / risk, risk_error / risk**2)}
         | {name: mean_and_error(values[name]) for name in ("sd_ratio", "tv")}
@@ -136,6 +135,9 @@ def _study(
 
     def finish(result: xr.Dataset) -> xr.Dataset:
         result = result.assign_attrs(ci_prob=ci_prob)
+        # Folders from bvmzoo 0.1.0 do not hold it.
+        if result["robust_coverage"].isnull().all() and result["gaussian_coverage"].notnull().any():
+            result = result.drop_vars(["robust_coverage", "robust_coverage_se"])
         return _with_region(result, grid) if plot is plot_phase else result
 
     return run(grid, reps, options, summarise=_summarise, finish=finish, plot=plot)

@@ -236,6 +236,7 @@ def test_a_covariate_of_four_groups_samples_without_divergences():
     assert not idata["sample_stats"]["diverging"].any()
 
 
+@pytest.mark.long
 def test_a_study_covers_with_no_more_code():
     result = coverage(REGRESSION, 300, reps=100, ci_prob=0.5, draws=200, **HERE)
     assert not result["failed"].any()

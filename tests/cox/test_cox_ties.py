@@ -142,6 +142,7 @@ def test_survival_follows_a_jump(times, at):
     assert_survival(idata, at, [np.mean(times > time) for time in at])
 
 
+@pytest.mark.long
 def test_a_jump_in_each_stratum_leaves_theta_and_the_hazard_right(tmp_path):
     frame = {"t": np.minimum(WAITS * np.exp(-Z), 1.5), "d": COIN < 2, "z": Z, "site": COIN < 0.5}
     model = cox.model(cox.data(frame, "t", "d", ["z"], strata="site"))

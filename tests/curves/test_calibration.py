@@ -188,6 +188,7 @@ def test_curves_that_cover_part_of_a_cycle_are_aligned_at_any_level():
         (alignment, {"second_level": 1, "second_amplitude": 2}),
     ],
 )
+@pytest.mark.long
 def test_intervals_cover_under_a_wrong_model(module, violations):
     truth, hits = module.truth(**violations), []
     for seed in range(150):

@@ -149,6 +149,7 @@ def test_a_shift_at_the_edge_of_the_circle_is_one_mode():
     assert abs(sampled["tv"] - known["tv"]) < 2 * sampled["tv_floor"]
 
 
+@pytest.mark.long
 def test_a_high_harmonic_is_not_missed():
     data = pair(lambda t: np.sin(40 * np.pi * t) + 0.5 * np.cos(42 * np.pi * t), 0.2, n=400)
     with pytest.warns(UserWarning, match="ladder ended at its top"):
@@ -162,6 +163,7 @@ def test_a_high_harmonic_is_not_missed():
     assert abs(calibrated.mean - 0.2) < 4 * error
 
 
+@pytest.mark.long
 def test_a_users_prior_on_theta_picks_one_of_two_modes():
     data, prior = pair(twice, 0.1), pm.TruncatedNormal.dist(0.6, 0.004, lower=0.4, upper=0.8)
     exact = alignment.exact_posterior(data, theta_prior=prior)
@@ -173,6 +175,7 @@ def test_a_users_prior_on_theta_picks_one_of_two_modes():
     assert_matches(fit(alignment.model(data, theta_prior=prior)), exact)
 
 
+@pytest.mark.long
 def test_both_gaussians_are_calibrated_on_an_uneven_design_with_noise_per_point():
     rng, truth = np.random.default_rng(0), alignment.truth(3)
     t, t_z, sd = rng.beta(2, 4, 300), rng.beta(4, 2, 300), rng.uniform(0.1, 0.5, 300)

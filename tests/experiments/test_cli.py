@@ -104,7 +104,8 @@ def test_the_demo_prints_one_table_and_saves_its_figures(capsys):
     assert main(["demo"]) == 0
     *lines, last = capsys.readouterr().out.splitlines()
     assert max(map(len, lines)) <= 100
-    assert sum(line.rstrip().endswith(" close") for line in lines) == 3 + 5
+    assert sum(line.rstrip().endswith(" close") for line in lines) == 3 + 4
+    assert [line.split()[0] for line in lines if line.rstrip().endswith(" misspecified")] == ["nodes"]
     assert any("Schumacher" in line for line in lines)
     assert last.endswith(str(Path("bvmzoo-demo").resolve()))
     assert len(list(Path("bvmzoo-demo").glob("*.png"))) == 8

@@ -120,7 +120,7 @@ def test_mistakes_are_named(draws, pairs):
         compare(tree(pairs, ["a", "b"]), Gaussian.of([0, 0], np.eye(2), labels=["a", "c"]))
     with pytest.raises(ValueError, match="one number in the Gaussian"):
         compare(tree(pairs), STANDARD)
-    with pytest.raises(ValueError, match=r"'theta'.*\['mu'\]"):
+    with pytest.raises(ValueError, match=r"'theta'.*'mu'"):
         compare(
             xr.DataTree.from_dict({"posterior": xr.Dataset({"mu": (("chain", "draw"), draws)})}), STANDARD
         )

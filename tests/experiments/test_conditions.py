@@ -139,7 +139,7 @@ class TestEveryStudySummarisesItsOwnFits:
     def test_distance(self, name, study, options, monkeypatch):
         calls = recorded_calls(monkeypatch, repeated, "marginals")
         result = self.run(study, name, **options)
-        each = [compare(fit, gaussian)["tv"].values for fit, gaussian, _ in calls]
+        each = [compare(fit, gaussian)["tv"].values for fit, gaussian, *_ in calls]
         expected = np.reshape(each, (result["reps"].size, 3, -1)).mean(axis=1)
         np.testing.assert_allclose(result["tv"].values.ravel(), expected.ravel())
 

@@ -67,6 +67,7 @@ def test_one_misspecified_component_decides_the_joint_verdict_and_shows_in_the_p
         plt.close(figure)
 
 
+@pytest.mark.long
 def test_a_study_shows_the_plain_model_failing_and_the_default_covering(tmp_path):
     truth = partially_linear.truth(cluster_size=10)
     default, plain = (

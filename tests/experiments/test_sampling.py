@@ -113,6 +113,7 @@ def test_bad_arguments_are_refused():
 
 
 @pytest.mark.parametrize("sampler", ["nutpie", "pymc"])
+@pytest.mark.long
 def test_plain_pm_sample_weighs_two_modes(sampler):
     data = two_modes()
     exact = symmetry.exact_posterior(data)

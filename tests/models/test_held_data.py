@@ -143,6 +143,7 @@ def test_a_stray_event_label_gets_a_warning_and_common_signs_do_not():
     assert len(caught) == 1
 
 
+@pytest.mark.long
 def test_multiindex_columns_fit_and_predict():
     wide = VETERANS.set_axis(pd.MultiIndex.from_product([["visit"], VETERANS.columns]), axis=1)
     names = {name: ("visit", name) for name in VETERANS}

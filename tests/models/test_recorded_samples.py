@@ -49,6 +49,7 @@ def test_a_prior_with_many_terms_cannot_fit_the_comb():
 @pytest.mark.filterwarnings(
     "ignore:.*wild values 99"
 )  # One sample's largest value happens to look like a code.
+@pytest.mark.long
 def test_intervals_cover_on_coarsely_rounded_heavy_tails():
     # The information in a rounded value is Σ p′²/p over the intervals.
     law, edges = stats.t(2, loc=0.3), np.arange(-200.5, 201)

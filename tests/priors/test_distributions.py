@@ -152,6 +152,7 @@ def test_bad_arguments_are_refused(call, message):
         call()
 
 
+@pytest.mark.long
 def test_nuts_matches_gaussian_process_regression():
     """One model holds the process in both forms, each with its own copy of the data and a learned scale."""
     t = np.random.default_rng(1).random(40)
