@@ -16,6 +16,8 @@ from bvmzoo.experiments import Simulation
 
 THETA = 0.5
 GROUPS = 20
+# Each case, and the verdict that it should get.
+VERDICTS = {"sound": "close", "oversmoothing": "far", "repeated rows": "misspecified"}
 
 
 def confounded(n, rng):
@@ -127,7 +129,6 @@ class Outside(NamedTuple):
     var_name: str = "theta"
 
     def simulation(self, case):
-        """The case is "sound", "oversmoothing" or "repeated rows"."""
         is_repeated = case == "repeated rows"
         return Simulation(
             partial(repeated, self.simulate) if is_repeated else self.simulate,

@@ -1,4 +1,4 @@
-"""Whether the small-sample correction is needed on real designs: the third table of docs/results.md.
+"""Whether the small-sample correction is needed on real designs: a table of docs/results.md.
 
 A data set stands for the population. Its rows, or its clusters, are drawn with replacement 2,000 times.
 """

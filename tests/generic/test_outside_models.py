@@ -3,14 +3,12 @@
 import numpy as np
 import pymc as pm
 import pytest
-from outside_models import MODELS
+from outside_models import MODELS, VERDICTS
 from scipy import stats
 from support import assert_covers
 
 from bvmzoo.experiments import Simulation, compare, coverage, load_study
 from bvmzoo.experiments.sampling import program
-
-VERDICTS = {"sound": "close", "oversmoothing": "far", "repeated rows": "misspecified"}
 
 
 # These models are not whitened, so their nuisances mix slowly. `compare` checks θ's own chains.
