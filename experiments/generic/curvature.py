@@ -43,11 +43,13 @@ class _Directions(NamedTuple):
 
     Attributes:
         seen: For each variable that is not held, moves whose scores are orthonormal, also to those of earlier ones.
+        free: Where those variables lie among the coordinates.
         unseen: Moves that do not change the likelihood.
         units: The move of each coordinate alone whose scores have length 1, or 0 if it has no scores.
     """
 
     seen: list[np.ndarray]
+    free: list[slice]
     unseen: np.ndarray
     units: np.ndarray
 
@@ -60,7 +62,7 @@ class _Directions(NamedTuple):
         scores, identity = sums * units, np.eye(len(units))
         beyond_earlier = qr(scores, mode="r")[0]
         basis, directions = scores[:, :0], identity[:, :0]
-        seen, unseen = [], []
+        seen, free, unseen = [], [], []
         for place in places:
             moves = identity[:, place]
             for _ in ("project", "and again, for the rounding error"):
@@ -71,8 +73,10 @@ class _Directions(NamedTuple):
             unseen.append(moves @ null_space(axes[kept]) if kept.any() else moves)
             new = moves @ axes[kept].T / lengths[kept]
             basis, directions = np.c_[basis, on_sums[:, kept]], np.c_[directions, new]
-            seen += [units[:, None] * new] * bool(kept.any())
-        return cls(seen, np.hstack(unseen), units)
+            if kept.any():
+                seen.append(units[:, None] * new)
+                free.append(place)
+        return cls(seen, free, np.hstack(unseen), units)
 
     def identifies(self, jacobian: np.ndarray) -> np.ndarray:
         """Whether each component of θ stays put along every move that the likelihood cannot see."""
@@ -89,6 +93,7 @@ class Curvature:
     Attributes:
         point: The coordinates.
         centre: The log-likelihood there.
+        free: Where the variables that are not held lie among the coordinates.
         axes: Directions, as columns, along which the information is the identity.
         convex: Directions of the same scale along which the log-likelihood curves upwards.
         theta: θ at the point.
@@ -98,6 +103,7 @@ class Curvature:
 
     point: np.ndarray
     centre: Evaluation
+    free: list[slice]
     axes: np.ndarray
     convex: np.ndarray
     theta: np.ndarray
@@ -128,6 +134,7 @@ class Curvature:
         return cls(
             point=point,
             centre=centre,
+            free=directions.free,
             axes=moves @ axes,
             convex=moves @ convex,
             theta=problem.theta(point).values,

@@ -69,7 +69,12 @@ def efficient_gaussian(
     _refuse_if_crowded(found, n_rows=problem.rows.size)
     is_oracle = not isinstance(at, xr.DataTree) and problem.needed <= set(given[0])
     if not is_oracle:
-        found = search.peak(problem, found)
+        try:
+            found = search.peak(problem, found)
+        except NoGaussian as error:
+            if not isinstance(at, xr.DataTree):
+                error.add_note("The search may also have started too far from the peak. Pass a fit as at.")
+            raise
     _check_identified(found, labels or names)
     if not found.is_concave_in_theta:
         raise NoGaussian(

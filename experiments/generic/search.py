@@ -17,8 +17,9 @@ _MOST_STEPS = 40
 _MOST_HALVINGS = 40
 # The longest last step in standard errors, for each component of θ and on average for all parameters.
 _LAST_STEP = 0.1
-# From a start this many standard errors off, longer steps than Newton's are tried too.
-_FAR = 10.0
+# From a start this many standard errors off, Newton's step is no guide.
+_FAR = 5.0
+_MOST_SWEEPS = 10
 
 
 def candidates(model: pm.Model, at: xr.DataTree | Mapping[str, ArrayLike]) -> list[dict[str, np.ndarray]]:
@@ -81,22 +82,36 @@ def _height(problem: Problem, point: np.ndarray) -> float:
 
 def peak(problem: Problem, found: Curvature) -> Curvature:
     """Newton's method. A nuisance that runs off to infinity stops when it hardly gains."""
+    if found.distance > _FAR**2 * found.rank:
+        found = Curvature.at(problem, _one_at_a_time(problem, found))
     for _ in range(_MOST_STEPS):
-        typical_step = np.sqrt(found.distance / found.rank)
-        if typical_step < _LAST_STEP and found.is_concave_in_theta and _is_settled_in_theta(found):
+        is_near = found.distance < _LAST_STEP**2 * found.rank
+        if is_near and found.is_concave_in_theta and _is_settled_in_theta(found):
             return found
         step = found.axes @ found.score + found.convex @ found.convex_score.clip(-1, 1)
         if (higher := first_above(problem, found.point, step, found.centre.values.sum())) is None:
             break
-        while (
-            typical_step > _FAR and _height(problem, 2 * higher - found.point) > _height(problem, higher) + 1
-        ):
-            higher = 2 * higher - found.point
         found = Curvature.at(problem, higher)
     raise NoGaussian(
         "The likelihood has no smooth peak in θ near this point. The data may bound θ on one side only, or the "
         "likelihood may end at an edge, or have kinks, as Laplace's has. With kinks, use jackknife_gaussian."
     )
+
+
+def _one_at_a_time(problem: Problem, found: Curvature) -> np.ndarray:
+    """A better start. Each variable in turn follows its gradient, with a step that doubles for as long as that pays."""
+    point, height = found.point, found.centre.values.sum()
+    for _ in range(_MOST_SWEEPS):
+        before = height
+        for place in found.free:
+            gradient, step = problem.rows(point).gradient[place], np.zeros(len(point))
+            # To first order, this step gains 1.
+            step[place] = gradient / max(gradient @ gradient, 1e-300)
+            while (reached := _height(problem, point + step)) > height + 0.5:
+                point, height, step = point + step, reached, 2 * step
+        if height < before + found.rank:
+            break
+    return point
 
 
 def _is_settled_in_theta(found: Curvature) -> bool:

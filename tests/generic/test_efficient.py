@@ -5,6 +5,7 @@ import pandas as pd
 import pymc as pm
 import pymc.dims as pmd
 import pytest
+from outside_models import emission_line, spectrum_rows
 from scipy import optimize, special, stats
 from support import case, within
 
@@ -283,3 +284,18 @@ def test_the_zoos_calibration_clusters_and_counts_are_seen_through(name):
         ),
     }[name]()
     assert_agrees(efficient_gaussian(module.model(data), {}), module.efficient_gaussian(data))
+
+
+def test_a_nonlinear_model_finds_its_peak_from_its_initial_values():
+    rows = spectrum_rows(1000, np.random.default_rng(0))
+
+    def spectrum(x, theta, centre, width, *continuum):
+        return theta * np.exp(-0.5 * ((x - centre) / width) ** 2) + np.polynomial.legendre.legval(
+            x, continuum
+        )
+
+    estimate, covariance = optimize.curve_fit(spectrum, rows["x"], rows["y"], [0.5, 0.1, 0.05, 1, 0, 0, 0, 0])
+    gaussian, sd = efficient_gaussian(emission_line(rows), {}), np.sqrt(covariance[0, 0])
+    assert abs(gaussian.mean - estimate[0]) < 0.05 * sd
+    # Least squares leaves out the curvature's term in the residuals, which is of the order sd/θ = 4%.
+    assert gaussian.sd.item() == pytest.approx(sd, rel=0.04)
