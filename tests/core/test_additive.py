@@ -208,6 +208,7 @@ def fitted():
 
 
 @pytest.mark.parametrize("level", [0.5, 0.95])
+@pytest.mark.long
 def test_predictions_and_smooths_are_those_of_the_draws(level):
     df, idata = fitted()
     new = df.assign(z=df["z"] + 1, site=df["site"].to_numpy()[::-1]).iloc[10:40]
@@ -219,6 +220,7 @@ def test_predictions_and_smooths_are_those_of_the_draws(level):
     assert_summarises(curve, at_points - at_rows.mean(axis=1, keepdims=True), level)
 
 
+@pytest.mark.long
 def test_a_fit_has_its_rows_likelihoods_and_survives_a_save(tmp_path):
     df, idata = fitted()
     law = stats.norm(predictor_by_hand(idata, draws(idata), df, df), draws(idata)["noise"][:, None])
@@ -230,6 +232,7 @@ def test_a_fit_has_its_rows_likelihoods_and_survives_a_save(tmp_path):
     assert compare(idata, REGRESSION.efficient_gaussian(REGRESSION.data(df)))["verdict"].item() == "close"
 
 
+@pytest.mark.long
 def test_a_covariate_of_four_groups_samples_without_divergences():
     df = frame(groups=4)
     idata = fit(REGRESSION.model(REGRESSION.data(df.assign(z=df["site"] ** 2)), robust=False))
@@ -322,6 +325,7 @@ def test_logistic_regression_on_a_trial_matches_its_likelihood():
     np.testing.assert_allclose(regression.predict(idata, trial[:5])["mean"], chance.mean(axis=(0, 1))[:5])
 
 
+@pytest.mark.long
 def test_a_users_process_serves_a_factory_and_its_saved_fit(tmp_path):
     data = cox.simulate(cox.truth(), 300, seed=1)
     idata = fit(cox.model(data, Legendre()))

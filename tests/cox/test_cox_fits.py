@@ -198,6 +198,7 @@ def test_a_constant_hazard_with_no_covariates():
     assert cox.restricted_mean(idata, horizon=1)["mean"].item() == pytest.approx(1 - np.exp(-1), rel=0.015)
 
 
+@pytest.mark.long
 def test_a_bounded_prior_on_theta_reweighs_the_default_posterior():
     data = cox.simulate(cox.truth(theta=[0.1, 0.5]), 500, seed=2)
     bounded = fit(cox.model(data, theta_prior=pm.Exponential.dist(3)))

@@ -30,6 +30,7 @@ def assert_survival(idata, times, expected, n=1000):
 
 
 @pytest.mark.parametrize("factor", [1, 1.001])
+@pytest.mark.long
 def test_a_life_table_gives_its_survival(factor):
     data = cox.data(TABLE.assign(n=factor * TABLE["n"]), "t", "d", weights="n")
     assert_survival(fit(cox.model(data, robust=False)), [1, 2, 3], [0.67, 0.45, 0.3])
@@ -137,6 +138,7 @@ def test_times_that_truly_differ_stay_apart():
     ],
     ids=["capped", "few capped", "capped and rounded", "in the middle", "at time 0"],
 )
+@pytest.mark.long
 def test_survival_follows_a_jump(times, at):
     idata = fit(cox.model(cox.data({"t": times, "d": COIN < 2, "z": Z}, "t", "d", ["z"])))
     assert_survival(idata, at, [np.mean(times > time) for time in at])

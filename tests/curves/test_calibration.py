@@ -132,6 +132,7 @@ def test_a_periods_default_prior_is_log_uniform():
     assert_standard_normal(stats.norm.ppf(law.cdf(pm.draw(theta, 1000, random_seed=1, mode=INTERPRETED))))
 
 
+@pytest.mark.long
 def test_nuts_gives_the_exact_posterior_of_a_pair_that_breaks_every_assumption(tmp_path):
     truth = alignment.truth(serial_noise=0.7, wrong_error_bars=0.5, second_level=30, second_amplitude=3)
     data = alignment.simulate(truth, 400, seed=1)

@@ -119,6 +119,7 @@ def theta_quantile(fit, q):
 
 
 @pytest.mark.parametrize("name", ["partially_linear", "period", "symmetric_density"])
+@pytest.mark.long
 class TestEveryStudySummarisesItsOwnFits:
     @staticmethod
     def run(study, name, **options):

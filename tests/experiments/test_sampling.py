@@ -67,6 +67,7 @@ def test_threads_do_not_mix_their_plans():
         np.testing.assert_array_equal(list(pool.map(draws, plans)), list(map(draws, plans)))
 
 
+@pytest.mark.long
 def test_a_term_that_the_user_adds_is_honoured():
     data = symmetry.simulate(symmetry.truth(), 500, seed=1)
     plain = symmetry.exact_posterior(data)
@@ -127,6 +128,7 @@ def test_plain_pm_sample_weighs_two_modes(sampler):
 
 
 @pytest.mark.parametrize("sampler", ["nutpie", "pymc"])
+@pytest.mark.long
 def test_plain_pm_sample_gives_the_cox_posterior(sampler):
     model = cox.model(trial([0.5, -0.3]))
     ours = fit(model, draws=10_000)["posterior"]["theta"]

@@ -203,7 +203,9 @@ def distribution_function(name, idata, data, x):
     """The probability that each row falls below x, given the fit's only draw."""
     values = draws(idata)
     if name in SIGNALS:
-        return stats.norm.cdf(x, SIGNALS[name](values, data["y_t"].values))
+        knots, shifts = constant(idata, "stretch_knots"), constant(idata, "stretch_shifts")
+        seen = values | {"theta": values["theta"] + np.interp(values["theta"], knots, shifts)}
+        return stats.norm.cdf(x, SIGNALS[name](seen, data["y_t"].values), values["noise"].flat[0])
     if name == "white_noise":
         mean = np.pad(values["coef"][0], (0, x.shape[-1] - values["coef"].size))
         mean[0] += values["level"][0]

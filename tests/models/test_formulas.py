@@ -22,6 +22,7 @@ def labels(data):
     return data["covariate"].values.tolist()
 
 
+@pytest.mark.long
 def test_terms_keep_the_order_typed_and_a_vector_prior_follows_it():
     formula = "hormon:meno + log(nodes) + hormon"
     data = encoded(formula)
@@ -83,6 +84,7 @@ def test_a_backticked_column_used_twice_keeps_its_state(formula):
 
 
 @pytest.mark.parametrize("formula", ["arm:C(grade)", "C(grade):arm", "arm * C(grade)"])
+@pytest.mark.long
 def test_an_effect_in_each_stratum(formula):
     data = encoded(formula, strata="grade")
     apart = [cox.efficient_gaussian(encoded("arm", rows)).mean.item() for _, rows in TRIAL.groupby("grade")]
