@@ -10,7 +10,7 @@ import pymc as pm
 from timing import cox_data, cox_frame, ess, median_time, print_table, timed
 
 from bvmzoo import priors
-from bvmzoo.experiments import compare, plot_bvm, plot_fit, sample
+from bvmzoo.experiments import compare, efficient_gaussian, jackknife_gaussian, plot_bvm, plot_fit, sample
 from bvmzoo.models import contract, cox, white_noise
 from bvmzoo.models._graph.trees import plain
 from bvmzoo.models.cox._family.kernel import cox_log_likelihood
@@ -59,7 +59,7 @@ def models():
 
 def kernel_cost(data):
     """Nanoseconds for each row in the exact kernel."""
-    given = plain(cox.plan(data).arrays.observation)
+    given = plain(cox.plan(data, robust=False).arrays.observation)
     arguments = *given.mode, *arrange(given.rows, given.cells), *no_moments()
     return median_time(lambda: cox_log_likelihood(*arguments), 101)[1] * 1e9 / data.sizes["row"]
 
@@ -76,7 +76,8 @@ def cox_variants():
         yield "times rounded to 20 values", frame.assign(time=np.ceil(frame["time"] / 0.075)), {}, None
         yield "delayed entry", frame, {"entry": "start"}, None
         yield "10 strata", frame, {"strata": "site"}, None
-        yield "weights", frame, {"weights": "w"}, None
+        yield "sampling weights", frame, {"sampling_weights": "w"}, None
+        yield "clusters of 4", frame.assign(id=np.arange(n) // 4), {"cluster": "id"}, None
         for alpha in (0.3, 4):
             yield f"α = {alpha}", frame, {}, priors.RLProcess(alpha, scale="learn")
         for p in (1, 20, 200):
@@ -85,7 +86,7 @@ def cox_variants():
     for (name, frame, options, prior), (_, large, *_) in zip(
         variants(10_000), variants(100_000), strict=True
     ):
-        fit(cox, cox_data(frame[:2000], **options), prior, draws=200)
+        fit(cox, cox_data(frame[:9000], **options), prior, draws=200)
         idata, whole = timed(lambda x=frame, o=options, p=prior: fit(cox, cox_data(x, **o), p))
         larger = (
             ""
@@ -111,6 +112,8 @@ def outputs():
         "`sample(log_likelihood=True)`": lambda i: fit(cox, datasets[i], log_likelihood=True),
         "`az.loo`": lambda i: az.loo(fits[i]),
         "`compare`": lambda i: compare(fits[i], gaussian),
+        "`efficient_gaussian(model, at)`": lambda i: efficient_gaussian(cox.model(datasets[i]), fits[i]),
+        "`jackknife_gaussian`": lambda i: jackknife_gaussian(fits[i]),
         "`plot_bvm`, drawn": lambda i: plot_bvm(fits[i], gaussian).get_viz("figure").canvas.draw(),
         "`plot_fit`, drawn": lambda i: plot_fit(cox.predict(fits[i])).canvas.draw(),
         "`cox.contrast`": lambda i: cox.contrast(fits[i], frames[i], "z0"),
