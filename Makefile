@@ -11,7 +11,7 @@ test: .venv/.test
 	$(BIN)/pytest -q -n 2 --dist loadfile -m "not long"
 
 test-long: .venv/.test
-	$(BIN)/pytest -q -n 2 -m long
+	$(BIN)/pytest -q -n 2 --dist loadfile -m long
 
 lint: .venv/.dev build/typed
 	$(BIN)/ruff check .

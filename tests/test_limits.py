@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from support import STORED, run_python
 
+pytestmark = pytest.mark.long
+
 REFUSAL = """
 def refusal(call, *arguments, **keywords):
     try:
@@ -34,7 +36,6 @@ refusal(partially_linear.data, df, "y", formula="a*b", smooth="x")
     assert "39,999 covariates" in messages[0]
 
 
-@pytest.mark.long
 def test_a_million_times_are_predicted_in_batches(tmp_path):
     script = f"""
 import numpy as np, xarray as xr
@@ -50,7 +51,6 @@ for call, arguments in [(cox.predict, [{{"z1": 0.5}}]), (cox.contrast, [{{"z1": 
     assert capped(script, tmp_path) == ["1000000"] * 2
 
 
-@pytest.mark.long
 def test_an_exact_posterior_of_a_thousand_covariates(tmp_path):
     script = """
 from bvmzoo.models import partially_linear

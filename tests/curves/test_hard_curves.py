@@ -23,6 +23,8 @@ from bvmzoo.models import (
 from bvmzoo.models.cox._family.family import CoxLikelihood
 from bvmzoo.priors import SeriesProcess
 
+pytestmark = pytest.mark.long
+
 
 def shape(t):
     return np.cos(2 * np.pi * t) + 0.4 * np.cos(4 * np.pi * t)
@@ -72,7 +74,6 @@ def test_few_points_give_the_posterior_of_a_dense_sum(name, n, sd):
 
 # With few points the noise can be almost 0, and NUTS meets a funnel there now and then.
 @pytest.mark.filterwarnings("ignore:NUTS had trouble. . transitions diverged")
-@pytest.mark.long
 def test_few_points_give_the_posterior_of_nuts():
     t, noise = noisy(12, seed=0)
     data = alignment.data(t, shape(t) + noise, shape(t - 0.1) + noisy(12, seed=1)[1])
@@ -88,7 +89,6 @@ def test_a_short_noisy_pair_is_not_taken_for_an_exact_fit():
 
 
 @pytest.mark.parametrize("short", ["y", "z"])
-@pytest.mark.long
 def test_five_points_against_a_known_curve_give_students_posterior(short):
     (t, noise), (many, little) = noisy(5, seed=0), noisy(5000, seed=1, noise=0.05)
     sign, few, full = 1 if short == "z" else -1, shape(t - 0.1) + noise, shape(many) + little
@@ -102,7 +102,6 @@ def test_five_points_against_a_known_curve_give_students_posterior(short):
     assert np.trapezoid(np.abs(exact.density - known.density), exact.grid) / 2 < 0.02
 
 
-@pytest.mark.long
 def test_intervals_cover_with_six_points():
     hits = []
     for seed in range(200):
@@ -115,7 +114,6 @@ def test_intervals_cover_with_six_points():
 
 
 @pytest.mark.parametrize("module", [symmetry, alignment, period])
-@pytest.mark.long
 def test_rounded_times_widen_the_interval_as_they_should(module):
     scores = []
     for seed in range(60 if module is period else 100):

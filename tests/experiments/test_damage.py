@@ -14,6 +14,8 @@ import bvmzoo.priors
 from bvmzoo.experiments import coverage, load
 from bvmzoo.models import density
 
+pytestmark = pytest.mark.long
+
 HERE = {"workers": 1, "progressbar": False}
 # It runs a kernel whose helper lies in another file, both directly and inside a compiled graph.
 KERNEL = """
@@ -90,7 +92,6 @@ def test_the_disk_cache_follows_an_edited_helper(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])
-@pytest.mark.long
 def test_a_truncated_cache_file_costs_one_compile(tmp_path, suffix):
     environment = {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}", "NUMBA_CACHE_DIR": str(tmp_path)}
     expected = run_python(KERNEL, cwd=tmp_path, **environment)
@@ -102,7 +103,6 @@ def test_a_truncated_cache_file_costs_one_compile(tmp_path, suffix):
     assert any(path.stat().st_size > 0.9 * size for path, size in sizes.items())
 
 
-@pytest.mark.long
 def test_a_fit_needs_neither_a_writable_home_nor_a_writable_package(tmp_path):
     # Permissions do not bind the root user, but nobody can make a folder where a file stands.
     package = copy_of_package(tmp_path)

@@ -14,6 +14,8 @@ from bvmzoo.experiments import compare, load, rates, save
 from bvmzoo.models import Gaussian, contract, cox, dataset, period, white_noise
 from bvmzoo.priors import Mixture, RLProcess
 
+pytestmark = pytest.mark.long
+
 VETERANS = cox.data(dataset("veteran"), "time", "status", ["trt", "karno"])
 
 
@@ -35,7 +37,6 @@ def test_float32_gives_the_same_draws(name):
 
 
 @pytest.mark.usefixtures("single_precision")
-@pytest.mark.long
 def test_float32_with_a_users_prior_and_with_pm_sample():
     data, prior = period.simulate(period.truth(), 1000, seed=1), pm.Uniform.dist(0.9, 1.1)
     model = period.model(data, theta_prior=prior)

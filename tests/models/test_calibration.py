@@ -28,6 +28,8 @@ from bvmzoo.experiments import compare, load, save
 from bvmzoo.models import Fit, cox, dataset, is_calibrated, partially_linear, white_noise
 from bvmzoo.priors import Mixture, RLProcess
 
+pytestmark = pytest.mark.long
+
 # A few patients decide these two coefficients. docs/results.md shows by resampling that they need their width.
 WIDER_THAN_R = {"cluster_recurrent": "number", "robust_plain": "nodes"}
 
@@ -63,7 +65,6 @@ def test_nuts_and_the_exact_posterior_are_calibrated_alike(name):
     np.testing.assert_allclose(exact.sd, partially_linear.efficient_gaussian(data).robust_sd, rtol=0.01)
 
 
-@pytest.mark.long
 def test_an_informative_prior_is_weighed_against_the_robust_variance():
     _, data, _ = fitted("clustered_regression")
     gaussian = partially_linear.efficient_gaussian(data)
@@ -124,7 +125,6 @@ def test_each_arms_prediction_has_that_arms_noise():
         assert within(mean.std() * np.sqrt(np.sum(treated == arm)), noise, errors=4, error=0.05 * noise**0.5)
 
 
-@pytest.mark.long
 def test_copies_of_a_row_in_one_cluster_add_nothing_to_a_survival_curve():
     trial = dataset("gbsg").assign(id=lambda df: df.index)
     copies = trial.loc[trial.index.repeat(4)]
@@ -138,7 +138,6 @@ def test_copies_of_a_row_in_one_cluster_add_nothing_to_a_survival_curve():
 
 
 @pytest.mark.parametrize("module", [partially_linear, cox])
-@pytest.mark.long
 def test_predictions_cover_in_clustered_data(module):
     truth, hits = module.truth(cluster_size=10), []
     for seed in range(100):
@@ -155,7 +154,6 @@ def test_predictions_cover_in_clustered_data(module):
     assert_covers(hits, 0.8)
 
 
-@pytest.mark.long
 def test_each_component_of_a_mixture_is_widened():
     _, data, single = fitted("clustered_regression")
     prior = Mixture([RLProcess(1, scale="learn"), RLProcess(1.5, scale="learn", n_terms=8)])

@@ -18,6 +18,8 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 from support import INTERPRETED, assert_standard_normal, assert_summarises, case, fit_plan
 
+pytestmark = pytest.mark.long
+
 LEVELS = (0.5, 0.95)
 MODELS = [
     "symmetry",

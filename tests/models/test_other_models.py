@@ -11,6 +11,8 @@ from bvmzoo.experiments import calibration, coverage, mixture_weights, rates
 from bvmzoo.models import dataset, density, partially_linear, symmetric_density, white_noise
 from bvmzoo.priors import Mixture, RLProcess
 
+pytestmark = pytest.mark.long
+
 QUIET = {"workers": 1, "progressbar": False}
 
 
@@ -121,7 +123,6 @@ def test_a_chosen_functional_is_theta():
     assert density.truth(theta=0.3).theta == pytest.approx(0.3)
 
 
-@pytest.mark.long
 def test_density_passes_simulation_based_calibration():
     result = calibration("density", 100, reps=200, **QUIET)
     assert result["failed"].item() == 0
@@ -129,7 +130,6 @@ def test_density_passes_simulation_based_calibration():
 
 
 @pytest.mark.filterwarnings("ignore:The basis ladder")  # `distances` adds the terms that are left out.
-@pytest.mark.long
 def test_density_exponent_under_brownian_motion():
     truth, prior, sizes, radii = density.truth(beta=2), RLProcess.brownian(), [10**3, 10**4, 10**5], []
     for n in sizes:

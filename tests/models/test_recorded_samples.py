@@ -11,6 +11,8 @@ from bvmzoo.experiments.sampling import sample_plan
 from bvmzoo.models import density, symmetric_density
 from bvmzoo.priors import SeriesProcess
 
+pytestmark = pytest.mark.long
+
 RNG = np.random.default_rng(0)
 HEIGHTS, WAITS, COIN = RNG.normal(170.3, 3, 1000), RNG.exponential(size=3000), RNG.random(3000)
 PRESSURES = RNG.normal(121.3, 12, 3000)
@@ -49,7 +51,6 @@ def test_a_prior_with_many_terms_cannot_fit_the_comb():
 @pytest.mark.filterwarnings(
     "ignore:.*wild values 99"
 )  # One sample's largest value happens to look like a code.
-@pytest.mark.long
 def test_intervals_cover_on_coarsely_rounded_heavy_tails():
     # The information in a rounded value is Σ p′²/p over the intervals.
     law, edges = stats.t(2, loc=0.3), np.arange(-200.5, 201)
