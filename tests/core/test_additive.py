@@ -66,7 +66,7 @@ LAWS = {
 
 
 @dataclass(frozen=True)
-class Legendre(Process):
+class Polynomials(Process):
     scale: float | str = "learn"
     n_terms: int | None = 6
 
@@ -150,7 +150,7 @@ VARIANTS = {
     "crossed": AdditiveModel("y", [GroupEffect("site"), GroupEffect("rater", name="rater"), Linear("z")]),
     "no theta": AdditiveModel("y", [Smooth("a"), Level(sd=3)]),
     "own term and process": AdditiveModel(
-        "y", [Linear("z"), Ridge(("u", "v", "w")), Smooth("a", Legendre())]
+        "y", [Linear("z"), Ridge(("u", "v", "w")), Smooth("a", Polynomials())]
     ),
     "own prior": AdditiveModel("y", [Linear("z", prior=pm.Exponential.dist(1)), GroupEffect("site")]),
 }
@@ -328,11 +328,11 @@ def test_logistic_regression_on_a_trial_matches_its_likelihood():
 @pytest.mark.long
 def test_a_users_process_serves_a_factory_and_its_saved_fit(tmp_path):
     data = cox.simulate(cox.truth(), 300, seed=1)
-    idata = fit(cox.model(data, Legendre()))
+    idata = fit(cox.model(data, Polynomials()))
     save(idata, tmp_path / "fit.nc")
     values, times = draws(idata), np.array([0.2, 0.7])
-    average = Legendre().design((np.arange(64) + 0.5) / 64, 6).mean(axis=0)
-    waves = Legendre().design(prior_index(idata, times), 6) - average
+    average = Polynomials().design((np.arange(64) + 0.5) / 64, 6).mean(axis=0)
+    waves = Polynomials().design(prior_index(idata, times), 6) - average
     logs = values["level"][:, None] + values["coef"] @ waves.T
     hazard = cox.predict(load(tmp_path / "fit.nc"), times=times, kind="hazard")
     np.testing.assert_allclose(hazard["mean"][0], np.exp(logs).mean(axis=0))
