@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from bvmzoo.models import checks, planning
 from bvmzoo.models._additive import efficiency, prediction
 from bvmzoo.models._additive.identification import refuse_functions_of_smooth
+from bvmzoo.models._additive.truths import AdditiveTruth, with_responses
 from bvmzoo.models._approx.influence import Influence
 from bvmzoo.models._families.gaussian import GaussianFamily
 from bvmzoo.models._families.predictor import Offset
@@ -38,15 +39,6 @@ from bvmzoo.priors import Prior
 MAX_GROUPS = 100_000
 # Only the largest group effect is kept sparse.
 MAX_OTHER_GROUPS = 1_000
-
-
-@dataclass(frozen=True, eq=False)
-class AdditiveTruth:
-    """θ₀, and the Hölder regularity of every true smooth. `violations` are those of normal noise."""
-
-    theta: np.ndarray
-    beta: float
-    violations: Violations = field(default=NO_VIOLATIONS, kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -304,16 +296,8 @@ class AdditiveModel:
         # θ's columns are drawn first, so that a later term that reads one of them too has the last word.
         frame = pd.DataFrame({name: column for _, columns, _ in drawn for name, column in columns.items()})
         data = self._encoded(frame, None).assign_coords(row=np.arange(n))
-        z = data["covariates"].values
-        if z.shape[1] != len(truth.theta):
-            raise ValueError(f"The truth has {len(truth.theta)} coefficients, and the model {z.shape[1]}.")
-        eta = (z - z.mean(axis=0)) @ truth.theta + sum(values for *_, values in drawn)
-        smooths = sum((values for term, _, values in drawn if isinstance(term, Smooth)), np.zeros(n))
-        if truth.violations == NO_VIOLATIONS:
-            y = self.family.simulate(eta, rng).astype(float)
-        else:
-            y = eta + truth.violations.noise(z[:, 0], rng)
-        return data.assign(y=("row", y), true_smooths=("row", smooths))
+        terms = [(term, values) for term, _, values in drawn]
+        return with_responses(data, truth, terms=terms, family=self.family, rng=rng)
 
 
 def _gaps(column: pd.Series, name: str) -> np.ndarray:

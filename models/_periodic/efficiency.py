@@ -7,11 +7,11 @@ import numpy as np
 
 from bvmzoo.models._approx.influence import Influence
 from bvmzoo.models._inputs import alerts
-from bvmzoo.models._periodic import least_squares
 from bvmzoo.models._periodic.calibration.pilot import Pilot, Shapes, as_quoted
-from bvmzoo.models._periodic.curves import Signal
 from bvmzoo.models._periodic.fourier import Truth
-from bvmzoo.models._periodic.least_squares import Basis, Estimate
+from bvmzoo.models._periodic.least_squares import estimation
+from bvmzoo.models._periodic.least_squares.linearised import Basis, Estimate
+from bvmzoo.models._periodic.signal import Signal
 from bvmzoo.models._truths import functions
 from bvmzoo.models.records import Form
 
@@ -44,12 +44,12 @@ def _departs(pilot: Pilot, plain: Estimate) -> bool:
 
 
 def _plug_in(signal: Signal) -> tuple[Estimate, Pilot]:
-    plain = least_squares.estimate(signal)
+    plain = estimation.estimate(signal)
 
     def flexible(shapes: Shapes) -> Estimate:
         # A factor on the noise of a single curve cannot move θ to another mode.
         stays = len(signal.curves) == 1 and shapes == as_quoted(signal)
-        return least_squares.estimate(signal.with_noise(shapes), near=plain.theta if stays else None)
+        return estimation.estimate(signal.with_noise(shapes), near=plain.theta if stays else None)
 
     return plain, Pilot.of(signal, flexible)
 
@@ -64,7 +64,7 @@ def _oracle(signal: Signal, truth: Truth) -> tuple[Estimate, Pilot]:
     basis = Basis(
         signal=signal,
         theta=truth.theta,
-        highest=min(highest, least_squares.frequency_limit(signal)),
+        highest=min(highest, estimation.frequency_limit(signal)),
         gains=[1.0] * len(signal.curves),
     )
 

@@ -3,9 +3,9 @@
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._periodic.curves import Signal
 from bvmzoo.models._periodic.fourier import Truth
 from bvmzoo.models._periodic.kernels import trig_sums
+from bvmzoo.models._periodic.signal import Signal
 from bvmzoo.models._results.fit import Fit
 from bvmzoo.models._truths import functions
 from bvmzoo.models.lan import Local

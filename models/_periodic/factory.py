@@ -13,13 +13,15 @@ from bvmzoo.models._approx import exact, scan
 from bvmzoo.models._approx.scan import Tabulated, Window
 from bvmzoo.models._graph.plan import Plan
 from bvmzoo.models._graph.trees import Stored
-from bvmzoo.models._periodic import least_squares, windows
+from bvmzoo.models._periodic import windows
 from bvmzoo.models._periodic.calibration.pilot import Pilot, Shapes, as_quoted, has_few_points
 from bvmzoo.models._periodic.calibration.stretch import Stretch
-from bvmzoo.models._periodic.curves import Signal
+from bvmzoo.models._periodic.least_squares import estimation
+from bvmzoo.models._periodic.least_squares.linearised import Estimate
 from bvmzoo.models._periodic.marginal import Marginal
 from bvmzoo.models._periodic.observed import SignalData
 from bvmzoo.models._periodic.search import Search
+from bvmzoo.models._periodic.signal import Signal
 from bvmzoo.models._robust.rule import calibrates
 from bvmzoo.models._terms import theta_priors
 from bvmzoo.models._terms.function import Processes
@@ -122,9 +124,9 @@ def _pose(
     usual = Processes.of(None, default=default, n=signal.n)
     searches: dict[Shapes, Search] = {}
 
-    def fit(shapes: Shapes) -> least_squares.Estimate:
+    def fit(shapes: Shapes) -> Estimate:
         searches[shapes] = Search.of(signal.with_noise(shapes), usual, theta_prior=None)
-        return least_squares.estimate(searches[shapes].signal, near=searches[shapes].first().theta)
+        return estimation.estimate(searches[shapes].signal, near=searches[shapes].first().theta)
 
     pilot = Pilot.of(signal, fit)
     search = searches[pilot.shapes]

@@ -15,7 +15,8 @@ from bvmzoo.models._approx.conjugate import Gram, Grid, Hyperparameters, Laws, R
 from bvmzoo.models._approx.quadratic import Quadratic
 from bvmzoo.models._approx.scan import Tabulated, Window
 from bvmzoo.models._periodic.calibration.stretch import UNSTRETCHED, Stretch
-from bvmzoo.models._periodic.curves import Harmonics, Signal, slots
+from bvmzoo.models._periodic.curves import Harmonics, slots
+from bvmzoo.models._periodic.signal import Signal
 from bvmzoo.models._terms.term import Block, Normal
 
 _WEAK = 30.0

@@ -14,10 +14,11 @@ from bvmzoo.models._graph.reduction import derive, same_length
 from bvmzoo.models._graph.trees import Stored
 from bvmzoo.models._graph.variables import Variables, as_uncalibrated
 from bvmzoo.models._periodic.calibration.stretch import Stretch
-from bvmzoo.models._periodic.curves import Curve, Harmonics, Signal, slots
+from bvmzoo.models._periodic.curves import Curve, Harmonics, slots
 from bvmzoo.models._periodic.kernels import shifted_log_likelihood, stretched_log_likelihood
 from bvmzoo.models._periodic.noise.law import CurveLaw
 from bvmzoo.models._periodic.noise.shape import AS_QUOTED, NoiseShape
+from bvmzoo.models._periodic.signal import Signal
 from bvmzoo.models.aliases import Array, Tensor
 
 

@@ -8,8 +8,8 @@ import xarray as xr
 
 from bvmzoo.models._inputs import alerts
 from bvmzoo.models._inputs.near_ties import merged
-from bvmzoo.models._periodic import least_squares
-from bvmzoo.models._periodic.curves import Signal
+from bvmzoo.models._periodic.least_squares import estimation
+from bvmzoo.models._periodic.signal import Signal
 
 _FEWEST_POINTS = 20
 # A step below this share of the period adds too little noise to matter.
@@ -26,7 +26,7 @@ def allowed_for(data: xr.Dataset, signal: Signal, period: float) -> xr.Dataset:
     steps = [_lattice_step(curve.t, finest=_FINEST_STEP * period) for curve in signal.curves]
     if not any(steps):
         return data
-    pilot = least_squares.estimate(signal._replace(known_noise=False))
+    pilot = estimation.estimate(signal._replace(known_noise=False))
     if not pilot.converged:
         alerts.warn_unconverged("the least-squares estimate")
     offsets, weights = np.polynomial.legendre.leggauss(4)

@@ -14,8 +14,8 @@ from bvmzoo.models._approx.conjugate import Regression
 from bvmzoo.models._approx.laplace import Noise
 from bvmzoo.models._approx.scan import LogDensity, Window
 from bvmzoo.models._periodic.calibration.rescaled import RescaledMarginal
-from bvmzoo.models._periodic.curves import Signal
 from bvmzoo.models._periodic.marginal import Marginal
+from bvmzoo.models._periodic.signal import Signal
 from bvmzoo.models._terms import theta_priors
 from bvmzoo.models._terms.function import Function, Ladder, Processes
 from bvmzoo.models._terms.levels import Level

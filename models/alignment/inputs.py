@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from bvmzoo.models import checks
 from bvmzoo.models._periodic import rounded_times, samples
-from bvmzoo.models._periodic.curves import Signal
+from bvmzoo.models._periodic.signal import Signal
 from bvmzoo.models.aliases import Duration
 
 

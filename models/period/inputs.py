@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 from bvmzoo.models import checks
 from bvmzoo.models._inputs import arrays
 from bvmzoo.models._periodic import rounded_times, samples
-from bvmzoo.models._periodic.curves import Signal, StretchedCurve
+from bvmzoo.models._periodic.curves import StretchedCurve
+from bvmzoo.models._periodic.signal import Signal
 from bvmzoo.models.aliases import Duration
 
 MAX_CYCLES = 100_000

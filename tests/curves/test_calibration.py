@@ -23,9 +23,9 @@ from support import (
 from bvmzoo.experiments import compare, load, save
 from bvmzoo.models import ExactPosterior, alignment, period, symmetry
 from bvmzoo.models._approx.scan import Tabulated
-from bvmzoo.models._periodic import least_squares
 from bvmzoo.models._periodic.calibration import cosines
 from bvmzoo.models._periodic.calibration.stretch import Stretch
+from bvmzoo.models._periodic.least_squares import estimation
 from bvmzoo.models.alignment.inputs import signal
 from bvmzoo.priors import SeriesProcess
 
@@ -84,7 +84,7 @@ def test_own_level_and_amplitude_are_integrated_out(lengths, quoted):
 def test_the_inflation_is_unbiased_and_has_the_freedom_that_it_claims():
     truth, scores = alignment.truth(), []
     for seed in range(800):
-        inflation = cosines.inflation(least_squares.estimate(signal(alignment.simulate(truth, 200, seed))))
+        inflation = cosines.inflation(estimation.estimate(signal(alignment.simulate(truth, 200, seed))))
         scores.append(stats.norm.ppf(stats.chi2.cdf(inflation.ratio * inflation.freedom, inflation.freedom)))
     assert_standard_normal(scores)
 

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import dct
 
-from bvmzoo.models._periodic.least_squares import Estimate, best_frequency, frequency_limit
+from bvmzoo.models._periodic.least_squares.estimation import best_frequency, frequency_limit
+from bvmzoo.models._periodic.least_squares.linearised import Estimate
 
 _FEWEST_COSINES = 16
 _MOST_COSINES = 400

@@ -11,10 +11,10 @@ import numpy as np
 
 from bvmzoo.models._approx.conjugate import FEW_ROWS
 from bvmzoo.models._periodic.calibration import cosines
-from bvmzoo.models._periodic.curves import Signal
-from bvmzoo.models._periodic.least_squares import Estimate
+from bvmzoo.models._periodic.least_squares.linearised import Estimate
 from bvmzoo.models._periodic.noise import selection
 from bvmzoo.models._periodic.noise.shape import AS_QUOTED, NoiseShape
+from bvmzoo.models._periodic.signal import Signal
 from bvmzoo.models._robust.variance import RobustVariance, student_factor
 from bvmzoo.models._terms.term import Normal
 

@@ -14,8 +14,8 @@ import numpy as np
 from bvmzoo.models._approx import scan
 from bvmzoo.models._approx.conjugate import AtNodes, Gram, Regression, side_by_side
 from bvmzoo.models._approx.quadratic import Quadratic
-from bvmzoo.models._periodic.curves import Signal
 from bvmzoo.models._periodic.marginal import Marginal, solve_each
+from bvmzoo.models._periodic.signal import Signal
 from bvmzoo.models._terms.term import Block, Normal
 
 # The prior sd of log A, about the ratio of the curves' standard deviations.

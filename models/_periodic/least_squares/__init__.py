@@ -1,0 +1,1 @@
+"""Generalised least squares for θ and a Fourier series."""
