@@ -1,4 +1,4 @@
-"""Gaussian laws on functions over [0, 1], their PyMC distributions and their concentration functions."""
+"""Laws on functions over [0, 1], their PyMC distributions and their concentration functions."""
 
 import lazy_loader
 

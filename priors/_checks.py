@@ -11,6 +11,8 @@ type Array = NDArray[np.float64]
 type Seed = int | Sequence[int] | np.random.SeedSequence | np.random.BitGenerator | np.random.Generator | None
 
 MAX_ALPHA = 20
+MAX_TERMS = 10**7
+LEARNED_ALPHA = (0.5, 4.0)  # the ends of the uniform prior of a learned regularity
 MAX_POINTS = 1000  # of a dense factor of the covariance
 
 
@@ -27,6 +29,13 @@ def positive(name: str, value: object, most: float = math.inf, other: str = "") 
         allowed = "a finite number above 0" if most == math.inf else f"a number in (0, {most}]"
         raise ValueError(f"{name} must be {allowed}{other}, not {value!r}.")
     return float(value)
+
+
+def degrees_of_freedom(nu: object) -> float:
+    """Those of a Student law that has a variance."""
+    if (checked := positive("nu", nu)) <= 2:
+        raise ValueError(f"nu must be above 2, so that the coefficients have a variance, not {nu!r}.")
+    return checked
 
 
 def integer(name: str, value: object, least: int, most: int, other: str = "") -> int:

@@ -3,14 +3,22 @@
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from bvmzoo.priors import _checks
+from bvmzoo.priors._laws import NORMAL
+from bvmzoo.priors.heavy_tailed import LaplaceSeries, StudentSeries
+from bvmzoo.priors.matern import MaternProcess
 from bvmzoo.priors.process import Process, users_process
 from bvmzoo.priors.rl import RLProcess
 from bvmzoo.priors.series import SeriesProcess
+from bvmzoo.priors.wavelet import WaveletProcess
 
-BuiltInProcess = RLProcess | SeriesProcess
+_ALPHA_STEP = 0.25
 
 
 @dataclass(frozen=True, init=False)
@@ -18,18 +26,18 @@ class Mixture:
     """Π = Σ wᵢ Πᵢ: the function comes from process i with probability wᵢ.
 
     Args:
-        components: All RL-type processes, all cosine series, or all fourier and trigonometric series (these
-            two share their functions). Either every scale is "learn" or none is.
+        components: Gaussian processes of one class. Series must be all cosine, or all fourier and trigonometric
+            (these two share their functions). Either every scale is "learn" or none is.
         weights: Positive prior weights, which are normalised. By default they are equal.
     """
 
-    components: tuple[BuiltInProcess, ...]
+    components: tuple[Process, ...]
     weights: tuple[float, ...]
 
     def __init__(self, components: Iterable[Process], weights: Sequence[float] | None = None) -> None:
-        parts = tuple(map(_built_in, components)) if isinstance(components, Iterable) else ()
+        parts = tuple(map(_gaussian, components)) if isinstance(components, Iterable) else ()
         if not parts:
-            raise ValueError("components must be a list of one or more RLProcess or SeriesProcess.")
+            raise ValueError("components must be a list of one or more processes.")
         if len(families := {_family(part) for part in parts}) > 1:
             raise ValueError(f"components must be of one family, not {' and '.join(sorted(families))}.")
         if len({part.scale == "learn" for part in parts}) > 1:
@@ -41,6 +49,27 @@ class Mixture:
             shares = shares / shares.sum()
         object.__setattr__(self, "components", parts)
         object.__setattr__(self, "weights", tuple(shares.tolist()))
+
+    @classmethod
+    def over_regularity(cls, process: Process, alphas: ArrayLike | None = None) -> Self:
+        """The process with a uniform prior on its α, integrated by the trapezoid rule.
+
+        This is what a model makes of `alpha="learn"`.
+
+        Args:
+            process: A built-in Gaussian process with `alpha="learn"`.
+            alphas: Increasing nodes, from the least α to the greatest. By default 0.5, 0.75, ..., 4.
+        """
+        if not (isinstance(process, Process) and process.learns_alpha):
+            raise ValueError(f'This needs a process with alpha="learn", not {process!r}.')
+        least, most = _checks.LEARNED_ALPHA
+        default = np.arange(least, most + _ALPHA_STEP / 2, _ALPHA_STEP)
+        nodes = _checks.positives("alphas", default if alphas is None else alphas)
+        if nodes.size < 2 or (np.diff(nodes) <= 0).any():
+            raise ValueError(f"alphas must be two or more increasing numbers, not {alphas!r}.")
+        weights = np.convolve(np.diff(nodes), [0.5, 0.5])
+        components = [replace(process, alpha=alpha) for alpha in nodes.tolist()]  # type: ignore[type-var]
+        return cls(components, weights.tolist())
 
     def at(self, n: float) -> Mixture:
         """The mixture for a sample of size n: each "k(n)" becomes a number of coefficients."""
@@ -56,7 +85,16 @@ Prior = Process | Mixture
 """What a model's `prior=` takes."""
 
 _BUILT_IN: dict[str, Callable[..., Prior]] = {
-    kind.__name__: kind for kind in (RLProcess, SeriesProcess, Mixture)
+    kind.__name__: kind
+    for kind in (
+        RLProcess,
+        SeriesProcess,
+        MaternProcess,
+        WaveletProcess,
+        LaplaceSeries,
+        StudentSeries,
+        Mixture,
+    )
 }
 
 
@@ -91,15 +129,16 @@ def _from_json(value: object) -> object:
     return from_dict(value) if isinstance(value, Mapping) else value
 
 
-def _built_in(component: object) -> BuiltInProcess:
-    if not isinstance(component, BuiltInProcess):
-        raise ValueError(
-            f"A Mixture's components must be RLProcess or SeriesProcess, not {type(component).__name__}."
-        )
+def _gaussian(component: object) -> Process:
+    kind = type(component).__name__
+    if not isinstance(component, Process) or component.law != NORMAL:
+        raise ValueError(f"A Mixture's components must be Gaussian processes, not {kind}.")
+    if component.learns_alpha:
+        raise ValueError(f'A {kind} with alpha="learn" is a mixture already, and cannot be part of another.')
     return component
 
 
-def _family(process: BuiltInProcess) -> str:
-    if isinstance(process, RLProcess):
-        return "RL-type"
-    return "cosine" if process.basis == "cosine" else "fourier"
+def _family(process: Process) -> str:
+    if isinstance(process, SeriesProcess):
+        return "cosine" if process.basis == "cosine" else "fourier"
+    return "RL-type" if isinstance(process, RLProcess) else type(process).__name__

@@ -21,7 +21,7 @@ class RLProcess(Expansion):
     function is positive at t = 1.
 
     Args:
-        alpha: The regularity α, in (0, 20].
+        alpha: The regularity α, in (0, 20], or "learn" to let a model estimate it.
         scale: A positive number, or "learn" to let a model estimate it.
         degree: The degree d of the polynomial, at most 20. By default ⌈α⌉, and -1 for no polynomial.
         n_terms: The number of terms of the expansion that are kept, at most 1,024. By default, all.
@@ -29,17 +29,18 @@ class RLProcess(Expansion):
 
     max_terms: ClassVar[int] = 1024
 
-    alpha: float
+    alpha: float | Literal["learn"]
     scale: float | Literal["learn"] = 1
     degree: int | None = None
     n_terms: int | None = None
 
     def __post_init__(self) -> None:
         self._settle()
-        degree = math.ceil(self.alpha) if self.degree is None else self.degree
+        self._settle_terms()
+        if self.degree is None and self.learns_alpha:
+            return
+        degree = math.ceil(self.fixed_alpha) if self.degree is None else self.degree
         self._settle(degree=_checks.integer("degree", degree, -1, _checks.MAX_ALPHA, " or None"))
-        if self.n_terms is not None:
-            self._settle(n_terms=_checks.integer("n_terms", self.n_terms, 1, self.max_terms, " or None"))
 
     @classmethod
     def brownian(cls, scale: float | Literal["learn"] = 1) -> Self:
@@ -50,23 +51,27 @@ class RLProcess(Expansion):
     def _degree(self) -> int:
         return cast(int, self.degree)
 
+    def _basis(self, size: int) -> karhunen_loeve.Basis:
+        return karhunen_loeve.basis(self.fixed_alpha, self._degree, size)
+
     def _sd(self, size: int) -> Array:
-        return karhunen_loeve.basis(self.alpha, self._degree, size).sd[:size].copy()
+        return self._basis(size).sd[:size].copy()
 
     def _design(self, t: Array, size: int) -> Array:
-        return karhunen_loeve.basis(self.alpha, self._degree, size).design(_checks.unit_interval(t), size)
+        return self._basis(size).design(_checks.unit_interval(t), size)
 
-    def _covariance(self, s: Array, t: Array) -> Array:
+    def _whole_covariance(self, s: Array, t: Array) -> Array:
         s, t = _checks.unit_interval(np.minimum(s, t)), _checks.unit_interval(np.maximum(s, t))
-        a = self.alpha + 0.5
+        alpha = self.fixed_alpha
+        a = alpha + 0.5
         ratio = np.divide(s, t, out=np.zeros_like(s), where=t > 0)
-        integral = t ** (2 * self.alpha) * ratio**a * special.hyp2f1(1 - a, 1, a + 1, ratio) / a
-        if self.alpha < 0.45:
+        integral = t ** (2 * alpha) * ratio**a * special.hyp2f1(1 - a, 1, a + 1, ratio) / a
+        if alpha < 0.45:
             # SciPy rounds a ratio within 1e-13 of 1 to 1, where a rough covariance still has a visible cusp.
-            cusp = special.gamma(a) * special.gamma(-2 * self.alpha) * special.rgamma(1 - a)
-            near = t ** (2 * self.alpha) / (2 * self.alpha) + cusp * (t - s) ** (2 * self.alpha)
+            cusp = special.gamma(a) * special.gamma(-2 * alpha) * special.rgamma(1 - a)
+            near = t ** (2 * alpha) / (2 * alpha) + cusp * (t - s) ** (2 * alpha)
             integral = np.where(ratio > 1 - 1e-12, near, integral)
         return integral + sum((s * t) ** k for k in range(self._degree + 1))
 
     def _factor(self, t: Array) -> Array:
-        return volterra.cholesky(self.alpha, self._degree, _checks.unit_interval(t))
+        return volterra.cholesky(self.fixed_alpha, self._degree, _checks.unit_interval(t))

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import ClassVar, Literal, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import numpy as np
 from scipy import special
@@ -12,6 +12,9 @@ from bvmzoo.priors import _checks
 from bvmzoo.priors._bases import trigonometric
 from bvmzoo.priors._checks import Array
 from bvmzoo.priors._expansion import Expansion
+
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable
 
 
 @dataclass(frozen=True)
@@ -25,16 +28,16 @@ class SeriesProcess(Expansion):
     | trigonometric | as fourier | j^(−1/2−α) by position j |
 
     Args:
-        alpha: The regularity α, in (0, 20].
+        alpha: The regularity α, in (0, 20], or "learn" to let a model estimate it.
         basis: A name from the table.
         n_terms: The number of coefficients, at most 10⁷. None keeps all, and "k(n)" keeps the frequencies up
             to ⌊n^(1/(2α+1))⌋ once `at(n)` gives the sample size.
         scale: A positive number, or "learn" to let a model estimate it.
     """
 
-    max_terms: ClassVar[int] = trigonometric.MAX_TERMS
+    max_terms: ClassVar[int] = _checks.MAX_TERMS
 
-    alpha: float
+    alpha: float | Literal["learn"]
     basis: str = "fourier"
     n_terms: int | Literal["k(n)"] | None = None
     scale: float | Literal["learn"] = 1
@@ -49,31 +52,30 @@ class SeriesProcess(Expansion):
 
     def at(self, n: float) -> Self:
         """The process for a sample of size n: "k(n)" becomes a number of coefficients."""
-        if self.n_terms != "k(n)":
+        if self.n_terms != "k(n)" or self.learns_alpha:
             return self
         _checks.positive("n", n)
-        highest = max(1, _highest_frequency(n, self.alpha))
+        highest = max(1, _highest_frequency(n, self.fixed_alpha))
         return replace(self, n_terms=highest if self.basis == "cosine" else 2 * highest + 1)
 
+    def sd_given(self, alpha: TensorVariable, size: int) -> TensorVariable:
+        """The standard deviations under a symbolic α."""
+        return trigonometric.sd(self.basis, size, alpha)
+
     def _sd(self, size: int) -> Array:
-        return trigonometric.sd(self.basis, size, self.alpha)
+        return trigonometric.sd(self.basis, size, self.fixed_alpha)
 
     def _design(self, t: Array, size: int) -> Array:
         return trigonometric.design(self.basis, t, size)
 
-    def _covariance(self, s: Array, t: Array) -> Array:
-        power = trigonometric.variance_decay(self.alpha)
+    def _whole_covariance(self, s: Array, t: Array) -> Array:
+        power = trigonometric.variance_decay(self.fixed_alpha)
         if self.basis == "fourier":
             return 1 + 2 * _cosine_sum(s - t, power, 0)
         cosines = _cosine_sum(s - t, power, 0) + _cosine_sum(s + t, power, 0)
         if self.basis == "cosine":
             return cosines
         return 1 + (cosines + _cosine_sum(s - t, power, 0.5) - _cosine_sum(s + t, power, 0.5)) / 2**power
-
-    def _factor(self, t: Array) -> Array:
-        values, vectors = np.linalg.eigh(self._covariance(t[:, None], t))
-        root = np.sqrt(np.where(values > 1e-15 * values[-1], values, 0))
-        return (vectors * root) @ vectors.T  # the symmetric root does not depend on the vectors' signs
 
 
 def _highest_frequency(n: float, alpha: float) -> int:

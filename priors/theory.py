@@ -1,34 +1,41 @@
 """The concentration function φ(ε) = φᴬ(ε)/2 + φᴮ(ε) and its parts.
 
-The norm is that of L²[0, 1] for a series prior, and the sup norm for an RL-type prior. In all functions:
+The norm is the sup norm for an RL-type prior, and that of L²[0, 1] for any other. In all functions:
 
-- `process`: one `RLProcess` or `SeriesProcess` whose scale is a number.
-- `f0`: the truth. A vectorised function on [0, 1] or, for a series prior, coefficients in its basis.
+- `process`: one Gaussian process whose regularity and scale are numbers.
+- `f0`: the truth. A vectorised function on [0, 1] or, but for an RL-type prior, coefficients in its basis.
 - `rest`: the squared norm of the truth beyond those coefficients. It counts as error that no h removes.
-- `seed`: fixes the Monte Carlo estimate of φᴮ for an RL-type prior. Series and Brownian motion need none.
+- `seed`: fixes the Monte Carlo estimate of φᴮ for an RL-type prior. Other priors need none.
 """
 
 import math
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from bvmzoo.priors import _checks
+from bvmzoo.priors._theory.coordinates import Truth
 from bvmzoo.priors._theory.geometry import Geometry, geometry, solve
-from bvmzoo.priors._theory.l2_geometry import Truth
 from bvmzoo.priors.process import Process
 
 
-def small_ball(process: Process, eps: ArrayLike, *, seed: int = 0) -> xr.DataArray:
-    """φᴮ(ε) = −log P(‖Z‖ < ε).
+def small_ball(
+    process: Process, eps: ArrayLike, *, f0: Truth | None = None, rest: float = 0, seed: int = 0
+) -> xr.DataArray:
+    """φᴮ(ε) = −log P(‖Z‖ < ε) or, given f₀, −log P(‖Z − f₀‖ < ε), which lies between φ(ε) and φ(ε/2).
 
     Returns:
         The values over `eps`. The coordinate `error` is their standard error, with the uncertainty of the
         grid's correction, and is 0 where they are exact. For one ε, `float()` works.
     """
-    return _small_ball(geometry(process, seed=seed), eps)
+    if f0 is None:
+        return _small_ball(geometry(process, seed=seed), eps)
+    pair = geometry(process, f0, rest, seed)
+    pair.check_resolution(_checks.positives("eps", eps).min())
+    return _with_error(pair.ball_at_truth, eps, name="minus_log_probability", norm=pair.norm)
 
 
 def rkhs_norm(process: Process, f0: Truth) -> float:
@@ -84,10 +91,14 @@ def labelled(values: ArrayLike, dim: str, at: ArrayLike, name: str, **attrs: str
 
 
 def _small_ball(pair: Geometry, eps: ArrayLike) -> xr.DataArray:
-    values, errors = np.transpose([pair.small_ball(radius) for radius in _checks.positives("eps", eps)])
-    return labelled(values, "eps", eps, "phi_b", norm=pair.norm).assign_coords(
-        error=labelled(errors, "eps", eps, "")
-    )
+    return _with_error(pair.small_ball, eps, name="phi_b", norm=pair.norm)
+
+
+def _with_error(
+    ball: Callable[[float], tuple[float, float]], eps: ArrayLike, *, name: str, norm: str
+) -> xr.DataArray:
+    values, errors = np.transpose([ball(radius) for radius in _checks.positives("eps", eps)])
+    return labelled(values, "eps", eps, name, norm=norm).assign_coords(error=labelled(errors, "eps", eps, ""))
 
 
 def _approximation(pair: Geometry, eps: ArrayLike) -> xr.DataArray:

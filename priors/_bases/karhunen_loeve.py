@@ -34,14 +34,24 @@ class Basis(NamedTuple):
 
 
 def basis(alpha: float, degree: int, size: int) -> Basis:
-    """A basis of at least `size` functions. Sizes share one up to 64, and then up to each power of 2."""
-    return _basis(alpha, degree, max(64, 1 << (size - 1).bit_length()))
+    """A basis of at least `size` functions."""
+    return _basis(alpha, degree, shared_size(size))
+
+
+def shared_size(size: int) -> int:
+    """The size of the basis that serves this one. Sizes share one up to 64, and then up to each power of 2."""
+    return max(64, 1 << (size - 1).bit_length())
 
 
 def gauss_legendre(count: int) -> tuple[Array, Array]:
     """The nodes and weights of Gauss's rule on [0, 1]."""
     nodes, weights = special.roots_legendre(count)
     return (nodes + 1) / 2, weights / 2
+
+
+def orthonormal_polynomials(t: Array, count: int) -> Array:
+    """The first Legendre polynomials of [0, 1], each with norm 1."""
+    return np.polynomial.legendre.legvander(2 * t - 1, count - 1) * np.sqrt(2 * np.arange(count) + 1)
 
 
 def legendre_integrals(t: Array, order: float, count: int) -> Array:

@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable
 
 BASES = ("cosine", "fourier", "trigonometric")
-MAX_TERMS = 10**7
 
 
 def check_basis(basis: str) -> None:

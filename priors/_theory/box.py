@@ -1,11 +1,13 @@
 """The probability that a Gaussian vector lies in a small box, by tilted sequential Monte Carlo.
 
 Particles follow the Gaussian law tilted by exp(−μ‖x‖²/2), whose normaliser is known and whose paths mostly
-stay in the box. That steers smooth paths away from the edge long before they would reach it.
+stay in the box. That steers smooth paths away from the edge long before they would reach it. For a box
+about another centre, the tilted law is moved to a likely path inside it.
 """
 
 import math
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +19,17 @@ _ISLANDS, _PARTICLES = 16, 256  # independent populations, and the size of each
 _SPREAD = 0.38  # the tilted paths' root mean square, in half-widths of the box
 
 
-def minus_log_probability(factor: Array, singular: Array, rng: np.random.Generator) -> tuple[float, float]:
-    """−log P(max |Lz| < 1) and its standard error, for L lower triangular with these singular values."""
+class Centre(NamedTuple):
+    """The centre c of a box, and any z with max |Lz − c| < 1."""
+
+    values: Array
+    inside: Array
+
+
+def minus_log_probability(
+    factor: Array, singular: Array, rng: np.random.Generator, *, centre: Centre | None = None
+) -> tuple[float, float]:
+    """−log P(max |Lz − c| < 1) and its standard error, for L lower triangular with these singular values."""
     size = len(factor)
     tilt = _tilt(singular**2, size * _SPREAD**2)
     # I + μL′L = M′M with M lower triangular, so LM⁻¹ is the tilted law's Cholesky factor.
@@ -29,13 +40,21 @@ def minus_log_probability(factor: Array, singular: Array, rng: np.random.Generat
     log_mass = np.full(_ISLANDS, -np.log(np.abs(np.diag(root))).sum())
 
     dimension = np.sum(tilt * singular**2 / (1 + tilt * singular**2))
+    offset, force = np.zeros(size, dtype=np.float32), np.zeros(size)
+    if centre is not None:
+        force = _force(factor, centre, strength=max(tilt, 4 / size))
+        shift = -factor.T @ force
+        offset = factor @ shift - centre.values
+        log_mass -= shift @ shift / 2
+        dimension += 32
     edges = np.linspace(0, size, min(size, 2 + int(1.5 * dimension))).astype(int)
     noise = np.empty((_ISLANDS * _PARTICLES, size), dtype=np.float32)
     for start, stop in pairwise(edges):
         noise[:, start:stop] = rng.standard_normal((len(noise), stop - start), dtype=np.float32)
         values = (noise[:, :stop] @ tilted[start:stop, :stop].T).reshape(_ISLANDS, _PARTICLES, -1)
-        inside = np.abs(values).max(axis=-1) < 1
-        weights = np.exp(np.where(inside, tilt / 2 * np.sum(values**2, axis=-1, dtype=float), -600))
+        inside = np.abs(values + offset[start:stop]).max(axis=-1) < 1
+        log_weights = tilt / 2 * np.sum(values**2, axis=-1, dtype=float) + values @ force[start:stop]
+        weights = np.exp(np.where(inside, log_weights, -600))
         log_mass += np.log(weights.mean(axis=1))
         parents = _resample(weights, rng)
         noise[:, :stop] = noise[parents, :stop]
@@ -50,6 +69,31 @@ def _tilt(variances: Array, target: float) -> float:
         return 0.0
     most = variances.size / target
     return optimize.brentq(lambda tilt: np.sum(variances / (1 + tilt * variances)) - target, 0, most)
+
+
+def _force(factor: Array, centre: Centre, *, strength: float) -> Array:
+    """b′(u) at the least of ‖z‖²/2 + Σ b(uᵢ), where u = Lz − c and b(u) = −strength · log(1 − u²)/2.
+
+    There z = −L′b′(u), so the change of measure to that mean splits into one factor for each point.
+    """
+
+    def height(z: Array) -> float:
+        room = 1 - (factor @ z - centre.values) ** 2
+        return math.inf if room.min() <= 0 else (z @ z - strength * np.log(room).sum()) / 2
+
+    z = centre.inside
+    for _ in range(200):
+        u = factor @ z - centre.values
+        slope = strength * u / (1 - u**2)
+        root = np.sqrt(strength * (1 + u**2)) / (1 - u**2)
+        stacked = np.vstack([root[:, None] * factor, np.eye(len(z))])
+        step = -linalg.lstsq(stacked, np.r_[slope / root, z], lapack_driver="gelsy")[0]
+        if np.sum((stacked @ step) ** 2) < 1e-8:
+            return slope + root**2 * (factor @ step)
+        while height(z + step) > height(z):
+            step /= 2
+        z = z + step
+    raise ValueError("eps is too small: rounding error hides the likeliest path that is so close to f0.")
 
 
 def _resample(weights: Array, rng: np.random.Generator) -> NDArray[np.intp]:

@@ -6,11 +6,12 @@ from functools import cache
 from scipy import optimize
 
 from bvmzoo.priors import _checks
-from bvmzoo.priors._theory.l2_geometry import L2Geometry, Truth
+from bvmzoo.priors._laws import NORMAL
+from bvmzoo.priors._theory.coordinates import Truth
+from bvmzoo.priors._theory.l2_geometry import L2Geometry
 from bvmzoo.priors._theory.sup_geometry import SupGeometry
-from bvmzoo.priors.mixture import BuiltInProcess
 from bvmzoo.priors.process import Process
-from bvmzoo.priors.series import SeriesProcess
+from bvmzoo.priors.rl import RLProcess
 
 type Geometry = L2Geometry | SupGeometry
 
@@ -23,15 +24,17 @@ def geometry(process: Process, f0: Truth | None = None, rest: float = 0, seed: i
         if callable(f0):
             raise ValueError("rest goes with coefficients. A function's own values give all of its norm.")
     process = one_process(process)
-    if isinstance(process, SeriesProcess):
-        return L2Geometry(process, [0] if f0 is None else f0, rest)
-    return SupGeometry(process, (lambda t: 0) if f0 is None else f0, seed)
+    if isinstance(process, RLProcess):
+        return SupGeometry(process, (lambda t: 0) if f0 is None else f0, seed)
+    return L2Geometry(process, [0] if f0 is None else f0, rest)
 
 
-def one_process(process: Process) -> BuiltInProcess:
-    """Refuse a mixture, which is not Gaussian, and a user's process, whose small balls are not known."""
-    if not isinstance(process, BuiltInProcess):
-        raise ValueError(f"The theory needs one RLProcess or SeriesProcess, not {type(process).__name__}.")
+def one_process(process: Process) -> Process:
+    """Refuse a prior that is not Gaussian: a mixture, a learned regularity, or heavy tails."""
+    if not isinstance(process, Process) or process.law != NORMAL:
+        raise ValueError(f"The theory needs one Gaussian process, not a {type(process).__name__}.")
+    if process.learns_alpha:
+        raise ValueError('The theory needs one Gaussian process, and alpha="learn" makes a mixture of them.')
     return process
 
 

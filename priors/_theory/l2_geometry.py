@@ -1,61 +1,51 @@
-"""The concentration function's parts for a series prior, in L²."""
+"""The concentration function's parts in L², which is the norm of every prior but the RL-type one."""
 
 import math
-from collections.abc import Callable
+import warnings
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy import fft, optimize
+from scipy import optimize
 
-from bvmzoo.priors import _checks
-from bvmzoo.priors._bases import trigonometric
 from bvmzoo.priors._checks import Array
-from bvmzoo.priors._theory.l2_ball import Spectrum
-from bvmzoo.priors.series import SeriesProcess
+from bvmzoo.priors._theory.coordinates import Truth, coordinates
+from bvmzoo.priors._theory.l2_ball import Centre
+from bvmzoo.priors.process import Process
 
-type Truth = Callable[[Array], ArrayLike] | ArrayLike
-
-_SAMPLES = 2**18  # of a truth that is a function
 _BIN = 0.01  # in log variance
 
 
 class L2Geometry:
-    """A series prior and a truth, in the prior's coordinates."""
+    """A prior and a truth, along the prior's principal axes."""
 
     norm = "L2"
 
-    def __init__(self, process: SeriesProcess, f0: Truth, rest: float) -> None:
-        self.process, self.scale = process, process.fixed_scale
-        self.sampled = callable(f0)
-        if callable(f0):
-            coefficients, rest = _project(f0, process.basis)
-        else:
-            coefficients = _checks.vector("f0", f0)
-            _checks.integer("The number of coefficients in f0", coefficients.size, 1, process.max_terms)
-        self.squares = coefficients[: process.fixed_terms] ** 2
-        self.rest = rest + float(np.sum(coefficients[self.squares.size :] ** 2))
-        self.log_variances = 2 * np.log(process.sd(self.squares.size))
-
-        terms = process.fixed_terms or math.inf
-        power = trigonometric.variance_decay(process.alpha)
-        self.spectrum = Spectrum(np.zeros(0), 1, power, 1, 1, terms)
-        if process.basis == "fourier":
-            pairs = (terms - 1) // 2 if terms < math.inf else terms
-            head = [1, (pairs + 1) ** -power] if terms < math.inf and terms % 2 == 0 else [1]
-            self.spectrum = Spectrum(np.array(head), 1, power, 1, 2, pairs)
+    def __init__(self, process: Process, f0: Truth, rest: float) -> None:
+        self.scale = process.fixed_scale
+        self.is_sampled = callable(f0)
+        self.spectrum, sd, coefficients, self.rest, self.is_cut = coordinates(process, f0, rest)
+        self.squares = coefficients**2
+        self.log_variances = 2 * np.log(sd)
 
     def small_ball(self, eps: float) -> tuple[float, float]:
         return self.spectrum.minus_log_probability(eps / self.scale), 0.0
 
+    def ball_at_truth(self, eps: float) -> tuple[float, float]:
+        """−log P(‖Z − f₀‖ < ε), and its error."""
+        if eps**2 <= self.rest:
+            return math.inf, 0.0
+        variances, squares = self._binned
+        radius = math.sqrt(eps**2 - self.rest) / self.scale
+        return self.spectrum.minus_log_probability(radius, Centre(variances, squares / self.scale**2)), 0.0
+
     def squared_norms(self) -> tuple[float, float]:
         """‖f₀‖²_H, and the same at half the resolution if f₀ is a function."""
-        if self.rest > 0:
+        if self.rest > 0 and not self.is_cut:
             return math.inf, math.inf
         terms = self.squares * np.exp(-self.log_variances) / self.scale**2
         resolved = np.flatnonzero(terms).max(initial=0)
-        cut = self.sampled and resolved > _SAMPLES // 8
-        return terms.sum(), terms[: resolved // 2 if cut else None].sum()
+        goes_on = self.is_sampled and self.is_cut and resolved > terms.size // 8
+        return terms.sum(), terms[: resolved // 2 if goes_on else None].sum()
 
     def approximation(self, eps: float) -> float:
         """The nearest h shrinks coefficient k by λₖ/(λₖ + μ). Find the μ that puts it at distance ε."""
@@ -75,7 +65,12 @@ class L2Geometry:
         return float(squares @ (variances / (variances + ridge) / (variances + ridge))) / self.scale**2
 
     def check_resolution(self, eps: float) -> None:
-        """Nothing to check: what the coefficients leave out is in `rest`, and makes φᴬ infinite."""
+        if self.is_cut and self.rest > 0.1 * eps**2:
+            warnings.warn(
+                f"The first {self.squares.size} terms miss f0 by {math.sqrt(self.rest):.2g}, so the result at "
+                f"eps = {eps:.2g} may be too large.",
+                stacklevel=3,
+            )
 
     @cached_property
     def _binned(self) -> tuple[Array, Array]:
@@ -88,27 +83,3 @@ class L2Geometry:
         deviation = x - np.repeat(mean, np.diff(starts, append=x.size))
         sd = np.sqrt(np.add.reduceat(mass * deviation**2, starts) / total)
         return np.exp(np.r_[mean - sd, mean + sd]), np.r_[total, total] / 2
-
-
-def values_of(f0: Callable[[Array], ArrayLike], t: Array) -> Array:
-    """A truth's values, checked."""
-    values = _checks.finite("f0(t)", f0(t))
-    if values.shape not in ((), t.shape):
-        raise ValueError(
-            f"f0 must return one value for each of its {t.size} points, not shape {values.shape}."
-        )
-    return np.broadcast_to(values, t.shape)
-
-
-def _project(f0: Callable[[Array], ArrayLike], basis: str) -> tuple[Array, float]:
-    """A function's coefficients by the midpoint rule, and the squared norm of what the basis cannot reach."""
-    values = values_of(f0, (np.arange(_SAMPLES) + 0.5) / _SAMPLES)
-    spectrum = fft.rfft(values)[:-1] / _SAMPLES * np.exp(-1j * np.pi * np.arange(_SAMPLES // 2) / _SAMPLES)
-    pairs = math.sqrt(2) * np.c_[spectrum.real, -spectrum.imag][1:]
-    coefficients = np.r_[spectrum[0].real, pairs.ravel()]
-    coefficients[np.abs(coefficients) < 1e-14 * np.abs(values).max()] = (
-        0  # rounding, which the RKHS norm would inflate
-    )
-    if basis == "cosine":
-        return coefficients[1::2], float(np.sum(coefficients[::2] ** 2))
-    return coefficients, 0.0

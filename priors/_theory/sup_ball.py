@@ -34,10 +34,10 @@ def grid_factor(process: RLProcess, intervals: int) -> Array:
 
 def curve(process: RLProcess, seed: int) -> Curve:
     """The function from ε to −log P and its standard error."""
-    if process.alpha == 0.5 and process._degree <= 0:
+    if process.fixed_alpha == 0.5 and process._degree <= 0:
         return lambda eps: (_brownian(eps, released=process.degree == 0), 0.0)
-    if not 0.1 <= process.alpha <= 10:
-        raise ValueError(f"Small balls in sup norm need alpha from 0.1 to 10, not {process.alpha}.")
+    if not 0.1 <= process.fixed_alpha <= 10:
+        raise ValueError(f"Small balls in sup norm need alpha from 0.1 to 10, not {process.fixed_alpha}.")
     return estimated_curve(process, seed)
 
 
@@ -69,9 +69,9 @@ def _phi(level: Array | float) -> Array:
 
 def _l2_table(process: RLProcess) -> tuple[Array, Array]:
     """Rising levels, and the logs of the radii in L² that have them."""
-    head, order = process.sd(_EXACT_TERMS + 1) ** 2, process.alpha + 0.5
+    head, order = process.sd(_EXACT_TERMS + 1) ** 2, process.fixed_alpha + 0.5
     factor = (math.gamma(order) / math.pi**order) ** 2
-    spectrum = Spectrum(head[:-1], factor, 2 * order, (factor / head[-1]) ** (0.5 / order), 1, math.inf)
+    spectrum = Spectrum.continuing(head, factor=factor, power=2 * order)
     log_radii, step = [math.log(math.sqrt(process.covariance(1, 1)) + 12 * math.sqrt(head[0]))], 0.1
     levels = [_level(spectrum.minus_log_probability(math.exp(log_radii[0])))]
     while levels[-1] < 10:
@@ -84,7 +84,7 @@ def _l2_table(process: RLProcess) -> tuple[Array, Array]:
 @lru_cache(maxsize=32)
 def estimated_curve(process: RLProcess, seed: int) -> Curve:
     """`curve` by Monte Carlo."""
-    alpha, rng = process.alpha, np.random.default_rng(seed)
+    alpha, rng = process.fixed_alpha, np.random.default_rng(seed)
     levels, log_radii = _l2_table(process)
     log_radius = interpolate.CubicSpline(levels, log_radii)
     # The smallest ball constrains a few dozen directions, and stays well above rounding error.

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import linalg, optimize
 
 from bvmzoo.priors._checks import Array
-from bvmzoo.priors._theory import sup_ball
-from bvmzoo.priors._theory.l2_geometry import Truth, values_of
+from bvmzoo.priors._theory import box, sup_ball
+from bvmzoo.priors._theory.coordinates import Truth, values_of
 from bvmzoo.priors.rl import RLProcess
 
 _INTERVALS = 512
@@ -25,7 +25,7 @@ class SupGeometry:
         if not callable(f0):
             raise ValueError("For an RL-type prior, f0 must be a function on [0, 1], not coefficients.")
         self.scale, self.seed = process.fixed_scale, seed
-        self.unit = RLProcess(process.alpha, degree=process.degree)
+        self.unit = RLProcess(process.fixed_alpha, degree=process.degree)
         fine = values_of(f0, np.linspace(0, 1, 2 * _INTERVALS + 1)) / self.scale
         self.values = fine[::2]
         self.unresolved = self.scale * np.abs(np.diff(fine, 4)).max() / 6  # a lone spike's height
@@ -34,6 +34,33 @@ class SupGeometry:
 
     def small_ball(self, eps: float) -> tuple[float, float]:
         return sup_ball.curve(self.unit, self.seed)(eps / self.scale)
+
+    def ball_at_truth(self, eps: float) -> tuple[float, float]:
+        """−log P(sup |Z − f₀| < ε), and its standard error. The grid gives only what the centre adds to φᴮ."""
+        eps = eps / self.scale
+        if self.first and abs(self.values[0]) >= eps:
+            return math.inf, 0.0
+        factor, values = self._system(_INTERVALS)
+        singular, rng = linalg.svdvals(factor), np.random.default_rng(self.seed)
+
+        def on_grid(radius: float, centre: box.Centre | None = None) -> tuple[float, float]:
+            return box.minus_log_probability(factor / radius, singular / radius, rng, centre=centre)
+
+        # The grid misses the peaks between its points, which a narrower ball makes up for.
+        curve = sup_ball.curve(self.unit, self.seed)
+        level = on_grid(eps)[0]
+        radii = eps * np.linspace(1, 1.5, 51)
+        gaps = np.array([level - curve(radius)[0] for radius in radii])
+        if gaps[-1] < 0 and level > 0.1:
+            raise ValueError(
+                f"eps is too small for a ball about f0: paths move too far between {_INTERVALS + 1} points. "
+                "`concentration` at eps and at eps/2 bounds the result from below and above."
+            )
+        radius = 2 * eps - np.interp(0, gaps, radii) if level > 0.1 else eps
+        moved, moved_error = on_grid(radius, box.Centre(values / radius, inside=self._nearest(0.9 * radius)))
+        centred, centred_error = on_grid(radius)
+        whole, whole_error = curve(eps)
+        return whole + max(moved - centred, 0), math.hypot(whole_error, moved_error, centred_error)
 
     def squared_norms(self) -> tuple[float, float]:
         """The least ‖h‖²_H with h = f₀ on the finest grid that rounding allows, and on half."""
@@ -48,10 +75,13 @@ class SupGeometry:
         return norms[-1], norms[-2]
 
     def approximation(self, eps: float) -> float:
-        """min ‖z‖² subject to |Lz − f₀| ≤ ε. Points join the programme only once they break their bound."""
         eps = eps / self.scale
         if self.first and abs(self.values[0]) >= eps:
             return math.inf
+        return float(np.sum(self._nearest(eps) ** 2))
+
+    def _nearest(self, eps: float) -> Array:
+        """The shortest z with |Lz − f₀| ≤ ε. Points join the programme only once they break their bound."""
         factor, values = self._system(_INTERVALS)
         rows, bounds = np.vstack([factor, -factor]), np.r_[values, -values] - eps
         z, working = np.zeros(values.size), np.zeros(bounds.size, dtype=bool)
@@ -65,7 +95,7 @@ class SupGeometry:
             broken = np.flatnonzero(excess > 1e-7 * eps)
             if broken.size == 0:
                 self.binding = np.flatnonzero(bounds - rows @ z > -1e-7 * eps)
-                return float(z @ z)
+                return z
             working[broken[:: 1 + broken.size // 48]] = working[excess.argmax()] = True
             z = _least_distance(rows[working], bounds[working], max(np.linalg.norm(z), bounds.max()))
 

@@ -61,7 +61,7 @@ def test_the_priors_have_no_import_cycle():
         for module, names in imports.items()
     }
     order = list(TopologicalSorter(graph).static_order())  # A cycle raises an error that lists its modules.
-    assert order.index("bvmzoo.priors.coefficients") < order.index("bvmzoo.priors._expansion")
+    assert order.index("bvmzoo.priors._distributions.coefficients") < order.index("bvmzoo.priors._expansion")
 
 
 @pytest.mark.parametrize("layer", LAYERS)

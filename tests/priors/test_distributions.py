@@ -118,7 +118,7 @@ class TestGraphs:
         resized = change_dist_size(family.dist(*args, scale=[1, 2], size=2), 4, expand=True)
         assert resized.eval().shape == (4, 2, 5)
 
-    @pytest.mark.parametrize("centered", [False, True])
+    @pytest.mark.parametrize("centered", [None, False, True])
     def test_a_function_in_a_model_is_evaluated_elsewhere(self, centered):
         process = SeriesProcess(1, "cosine", scale="learn")
         with pm.Model():

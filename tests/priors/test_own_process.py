@@ -111,20 +111,44 @@ def test_mistakes_in_a_subclass_are_named():
         type("RLProcess", (Monomials,), {})
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda process: Mixture([RLProcess(1), process]),
-        lambda process: priors.small_ball(process, 1),
-        lambda process: priors.rkhs_norm(process, np.sin),
-        lambda process: priors.approximation(process, np.sin, 1),
-        lambda process: priors.concentration(process, np.sin, 1),
-        lambda process: priors.inverse_concentration(process, np.sin, 1),
-        lambda process: priors.upper_rate(process, np.sin, 10),
-        lambda process: priors.lower_rate(process, np.sin, 10),
-        lambda process: priors.closed_form_rate(process, 1, 10),
-    ],
-)
-def test_mixtures_and_the_theory_take_only_the_built_in_processes(call):
-    with pytest.raises(ValueError, match="RLProcess or SeriesProcess, not Monomials"):
-        call(Monomials(1))
+def test_it_inherits_covariance_draws_and_evaluation():
+    process, t = Monomials(2, n_terms=3), np.array([0.2, 0.9])
+    exact = 4 * (1 + np.outer(t, t) / 4 + np.outer(t, t) ** 2 / 16)
+    np.testing.assert_allclose(process.covariance(t[:, None], t), exact)
+    white = np.linalg.solve(np.linalg.cholesky(exact), process.draw(t, 20_000, seed=0).T)
+    np.testing.assert_allclose(white @ white.T / 20_000, np.eye(2), atol=4.4 * np.sqrt(2 / 20_000))
+    np.testing.assert_allclose(process.evaluate([1, 0, 3], t), 1 + 3 * t**2)
+
+
+def test_its_theory_is_that_of_its_principal_axes_though_its_basis_is_not_orthonormal():
+    process = Monomials(2, n_terms=3)
+    assert priors.rkhs_norm(process, lambda t: 1 + t**2) == pytest.approx(np.hypot(1 / 2, 4 / 2))
+    assert priors.rkhs_norm(process, np.exp) == np.inf
+    coefficients = 2 * process.sd(3) * np.random.default_rng(0).standard_normal((400_000, 3)) - [1, 0, 1]
+    hilbert = 1 / (1 + np.add.outer(np.arange(3), np.arange(3)))
+    share = np.mean(np.einsum("ni,ij,nj->n", coefficients, hilbert, coefficients) < 0.5**2)
+    found = np.exp(-float(priors.small_ball(process, 0.5, f0=[1, 0, 1])))
+    assert found == pytest.approx(share, abs=4.4 * np.sqrt(share / 400_000))
+
+
+def test_the_theory_of_a_process_with_no_last_term_says_where_it_is_cut():
+    @dataclass(frozen=True)
+    class Cosines(Monomials):
+        def sd(self, size):
+            return SeriesProcess(2, "cosine").sd(size)
+
+        def design(self, t, size):
+            return SeriesProcess(2, "cosine").design(t, size)
+
+    with pytest.warns(UserWarning, match="that of its first 512"):
+        found = priors.upper_rate(Cosines(1), [1, 0.3], 1e4)
+    assert float(found) == pytest.approx(float(priors.upper_rate(SeriesProcess(2, "cosine"), [1, 0.3], 1e4)))
+
+
+def test_it_mixes_with_its_own_class_and_has_no_closed_form():
+    mixture = Mixture([Monomials(1), Monomials(2)])
+    assert through_json(mixture) == mixture
+    with pytest.raises(ValueError, match="one family, not Monomials and RL-type"):
+        Mixture([RLProcess(1), Monomials(1)])
+    with pytest.raises(ValueError, match="No closed form is known for Monomials"):
+        priors.closed_form_rate(Monomials(1), 1, 10)

@@ -113,7 +113,7 @@ def test_rl_has_the_right_order_and_exceeds_the_l2_bound():
         (SeriesProcess(1, n_terms="k(n)"), 1, r"at\(n\)"),
         (RLProcess(1, n_terms=8), 1, "whole process"),
         (RLProcess(0.05), 1, "0.1 to 10"),
-        (Mixture([RLProcess(1)]), 1, "one RLProcess"),
+        (Mixture([RLProcess(1)]), 1, "one Gaussian process"),
     ],
 )
 def test_bad_arguments_are_refused(process, eps, message):

@@ -1,4 +1,4 @@
-"""What the PyMC distributions share: each is a scale times a linear map of standard normal noise."""
+"""What the PyMC distributions share: each is a scale times a linear map of standard noise."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -21,34 +21,39 @@ type Parameter = ArrayLike | TensorVariable
 type Shape = int | Sequence[int | Variable] | Variable | None
 
 
-class LinearGaussianRV(SymbolicRandomVariable):
-    """x = scale · colour(z, root), where z is standard normal, of the length of root's last axis."""
+class LinearRV(SymbolicRandomVariable):
+    """x = scale · colour(z, root), where z is independent noise, of the length of root's last axis."""
 
     colour: Callable[[TensorVariable, TensorVariable], TensorVariable]
 
+    @staticmethod
+    def noise(shape: Shape, rng: Variable, *parameters: TensorVariable) -> tuple[Variable, TensorVariable]:
+        """The next random state, and z."""
+        return pt.random.normal(size=shape, rng=rng, return_next_rng=True)
+
     @classmethod
     def rv_op(
-        cls, root: TensorVariable, scale: TensorVariable, *, size: Shape = None, rng: Variable | None = None
+        cls, *parameters: TensorVariable, size: Shape = None, rng: Variable | None = None
     ) -> TensorVariable:
-        inputs = [
-            normalize_rng_param(rng),
-            normalize_size_param(size),
-            pt.as_tensor(root),
-            pt.as_tensor(scale),
-        ]
+        """Takes the root, the scale, and any parameters of the noise."""
+        inputs = [normalize_rng_param(rng), normalize_size_param(size), *map(pt.as_tensor, parameters)]
         # The inner graph has inputs of its own, because one outer variable may stand in two places.
-        rng, size, root, scale = inner = [variable.type() for variable in inputs]
+        rng, size, root, scale, *others = inner = [variable.type() for variable in inputs]
         batch: TensorVariable = size
         if rv_size_is_none(size):
-            batch = implicit_size_from_params(root, scale, ndims_params=cls.ndims_params)
-        next_rng, noise = pt.random.normal(size=(*batch, root.shape[-1]), rng=rng, return_next_rng=True)
+            batch = implicit_size_from_params(root, scale, *others, ndims_params=cls.ndims_params)
+        next_rng, noise = cls.noise((*batch, root.shape[-1]), rng, *others)
         return cls(inputs=inner, outputs=[next_rng, scale[..., None] * cls.colour(noise, root)])(*inputs)
 
 
+def scaled_logp(of_noise: TensorVariable, log_sd: TensorVariable, scale: TensorVariable) -> TensorVariable:
+    """The log density of a vector, from those of its noise's entries and the log diagonal of its map."""
+    return check_parameters(pt.sum(of_noise - log_sd, axis=-1), scale > 0, msg="scale > 0")
+
+
 def normal_logp(noise: TensorVariable, log_sd: TensorVariable, scale: TensorVariable) -> TensorVariable:
-    """The log density of a vector with this standardised noise, whose map has this log diagonal."""
-    logp = pt.sum(-0.5 * (noise**2 + math.log(2 * math.pi)) - log_sd, axis=-1)
-    return check_parameters(logp, scale > 0, msg="scale > 0")
+    """`scaled_logp` for this standard normal noise."""
+    return scaled_logp(-0.5 * (noise**2 + math.log(2 * math.pi)), log_sd, scale)
 
 
 def positive_tensor(name: str, value: Parameter) -> TensorVariable:

@@ -14,8 +14,8 @@ from pytensor.tensor import TensorVariable
 
 from bvmzoo.priors import _checks
 from bvmzoo.priors._checks import Array
-from bvmzoo.priors._distribution import (
-    LinearGaussianRV,
+from bvmzoo.priors._distributions.linear import (
+    LinearRV,
     Parameter,
     check_length,
     normal_logp,
@@ -24,7 +24,7 @@ from bvmzoo.priors._distribution import (
 from bvmzoo.priors.rl import RLProcess
 
 
-class RiemannLiouvilleRV(LinearGaussianRV):
+class RiemannLiouvilleRV(LinearRV):
     """Its factor is the Cholesky factor in time order, with its rows put in the order of the points."""
 
     name = "riemann_liouville"
