@@ -168,6 +168,7 @@ def _parser() -> _Parser:
         action=argparse.BooleanOptionalAction,
         help="calibrate the posterior (default: the model's rule)",
     )
+    add("--power", type=float, help="below 1, tempers the likelihood (default: 1)")
     add("--untied", action="append_const", dest="prior_option", const=("tied", False), help="tied=false")
     add("--method", choices=["auto", "exact", "nuts"], help="default: exact if the model has it")
     add("--draws", type=int, help="draws in each chain (default: 500)")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pymc as pm
 from scipy.optimize import brentq
 
 from bvmzoo.experiments.comparison.marginals import nearest_turn
@@ -13,7 +14,7 @@ from bvmzoo.models import Fit, checks
 from bvmzoo.models.contract import Expandable, Indexed, Model, Truth
 from bvmzoo.models.lan import Local
 from bvmzoo.models.table import Table
-from bvmzoo.priors import Process
+from bvmzoo.priors import Process, gaussian_ball
 
 _MOST_TERMS = 512
 
@@ -42,17 +43,24 @@ def conditions(
         For each component of θ: the least favourable direction `gamma` along `point`, the efficient
             `information`, the `known_information` with f known, and the share that is `lost`.
             For each n, condition (E): `rho` (ρₙ), `eps` (εₙ), `condition_e` (√n εₙ ρₙ) and `score_gap`
-            (|Wₙ(0, γ − γₙ)|). From the draws: the median LAN distance `condition_c`, the medians of |Wₙ| and
-            |Rₙ| as `score` and `remainder`, and the 95% quantile of the ratio in (N′) as `condition_n`.
+            (|Wₙ(0, γ − γₙ)|). Condition (7): `prior_mass`, which is −log of the prior's mass within 2εₙ of f₀,
+            and `condition_7`, that over nεₙ². From the draws: the median LAN distance `condition_c`, the same
+            with θ held at θ₀ as `condition_c_known`, the medians of |Wₙ| and |Rₙ| as `score` and `remainder`,
+            and the 95% quantile of the ratio in (N′) as `condition_n`.
     """
     subject: Any = resolve(model)
     require(subject, Expandable, "conditions")
     if prior is None:
         require(subject, Indexed, "conditions with no prior")
         prior = subject.paper_prior(2)
-    if not isinstance(prior, Process) or prior.scale == "learn":
+    if (
+        not isinstance(prior, Process)
+        or prior.scale == "learn"
+        or prior.learns_alpha
+        or prior.law.name != "normal"
+    ):
         raise ValueError(
-            "The conditions are stated for one Gaussian prior. Pass a process with a fixed scale."
+            "The conditions are stated for one Gaussian prior. Pass a process with a fixed scale and regularity."
         )
     truth, rows = subject.truth() if truth is None else truth, []
     sizes = [checks.count(size, "n", np.inf) for size in np.atleast_1d(n)]
@@ -62,11 +70,13 @@ def conditions(
         local = subject.local(data, truth)
         row, approximant = _approximation(local, prior.at(size))
         if draws:
-            fit = sample(subject.model(data, prior), seed=rng, progressbar=False)
+            built = subject.model(data, prior)
+            fit = sample(built, seed=rng, progressbar=False)
             theta = Fit(fit).draws("theta").reshape(-1, len(local.theta))
             theta = nearest_turn(theta, local.theta, subject.efficient_gaussian(data, truth).period)
             chosen = np.linspace(0, len(theta) - 1, checks.count(draws, "draws", len(theta))).astype(int)
             row |= _over_draws(local, theta[chosen], local.draws(fit).T[chosen], approximant)
+            row["condition_c_known"] = _distance_given_theta(local, built, rng)
         rows.append(row)
     information = np.diag(np.linalg.inv(local.information)) ** -1
     known = (
@@ -82,7 +92,7 @@ def conditions(
 
 
 def _approximation(local: Local, process: Process) -> tuple[dict[str, float], np.ndarray]:
-    """Condition (E), and γₙ. In the singular basis of the prior under the LAN norm, both are ridge paths."""
+    """Conditions (E) and (7), and γₙ, in the singular basis of the prior under the LAN norm."""
     size = process.n_terms or min(_MOST_TERMS, len(local.points) // 2 - 1)
     paths = local.basis(process, size) * (float(process.scale) * process.sd(size))
     left, singular, right = np.linalg.svd(local.isometry(paths), full_matrices=False)
@@ -113,7 +123,20 @@ def _approximation(local: Local, process: Process) -> tuple[dict[str, float], np
         abs(local.score(0, gamma - near)) for gamma, near in zip(local.gamma.T, approximants, strict=True)
     )
     found = {"rho": max(radii), "eps": eps, "condition_e": np.sqrt(n) * eps * max(radii), "score_gap": gap}
-    return found, np.transpose(approximants)
+    is_reached = singular > 1e-12 * singular[0]
+    radius = np.sqrt(4 * eps**2 - rest - np.sum(inside[~is_reached] ** 2))
+    mass = gaussian_ball(singular[is_reached], radius, centre=inside[is_reached])
+    return found | {"prior_mass": mass, "condition_7": mass / (n * eps**2)}, np.transpose(approximants)
+
+
+def _distance_given_theta(local: Local, model: pm.Model, rng: np.random.Generator) -> float:
+    """The median of ‖0, f − f₀‖ in the model where θ₀ is known. A functional of f cannot be held, and gives NaN."""
+    if local.known_information is None:
+        return np.nan
+    known = local.theta if model["theta"].ndim else local.theta.item()
+    fit = sample(pm.do(model, {"theta": known}), seed=rng, progressbar=False)
+    gaps = local.isometry(local.draws(fit) - local.function[:, None])
+    return float(np.median(np.linalg.norm(gaps, axis=0)))
 
 
 def _over_draws(

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from difflib import get_close_matches
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -212,3 +213,10 @@ def points(values: object, name: str, within: tuple[float, float] | None = None)
                 f"data, {low:g} to {high:g}. The fit says nothing there."
             )
     return array
+
+
+def power(value: object) -> float:
+    """The power of a tempered likelihood."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= 1:
+        raise ValueError(f"power must be a number above 0 and at most 1, not {value!r}.")
+    return float(value)

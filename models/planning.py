@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._approx import ladder, laplace, whitening
+from bvmzoo.models import checks
+from bvmzoo.models._approx import heavy_tails, ladder, laplace, whitening
 from bvmzoo.models._approx.approximation import Approximation
 from bvmzoo.models._families.family import Family
 from bvmzoo.models._graph import trees
@@ -39,18 +41,18 @@ class Solution(NamedTuple):
         family: The likelihood, as θ's draws see it.
         calibrated: Whether θ has its robust variance.
         widening: The containers that give the functions theirs.
+        power: The power of the likelihood. `family` and `each` allow for it already.
     """
 
     each: list[Approximation]
     family: Family
     calibrated: bool = False
     widening: Sequence[Stored] = ()
+    power: float = 1.0
 
     def warn_of_small_bases(self) -> None:
         """Warn of each function whose ladder ended at its top."""
-        for block in (block for found in self.each for block in found.blocks):
-            if block.function and block.process:
-                ladder.warn_if_at_top(block.function.ladder, block.process, block.shape[-1])
+        ladder.warn_if_at_top(self.each, _mixture_weights(self.each[0].blocks))
 
 
 def plan(name: str, data: xr.Dataset, terms: Sequence[Blocked], family: Family) -> Plan:
@@ -101,6 +103,16 @@ def calibrate(solution: Solution, calibration: Calibration, *, with_functions: b
     return Solution(*warped(solution.each, family, warp), calibrated=True, widening=widening)
 
 
+def temper(solution: Solution, power: float) -> Solution:
+    """Raise the likelihood to a power. This comes after calibration, which would undo it."""
+    if checks.power(power) == 1:
+        return solution
+    family = DiscountedFamily(solution.family, 1 / power)
+    refit = partial(_refit, family)
+    each = [heavy_tails.settled(refit(found.blocks, found), refit) for found in solution.each]
+    return solution._replace(each=each, family=family, power=float(power))
+
+
 def finish(
     name: str,
     data: xr.Dataset,
@@ -114,7 +126,7 @@ def finish(
     Args:
         name: The model's name, which its fits record.
         data: The checked data.
-        solution: From `solve` or `calibrate`.
+        solution: From `solve`, `calibrate` or `temper`.
         details: A dataclass of plain values, which `Fit.details` gives back.
         extras: Arrays that the fit keeps for prediction.
     """
@@ -130,6 +142,7 @@ def finish(
         details=details,
         extras=[*extras, *solution.widening],
         calibrated=solution.calibrated,
+        power=solution.power,
     )
 
 
@@ -143,8 +156,14 @@ def _mixture_weights(blocks: Sequence[Block]) -> np.ndarray:
     each = [block.function.processes.weights for block in blocks if block.function]
     mixtures = [weights for weights in each if len(weights) > 1]
     if len(mixtures) > 1:
-        raise ValueError("Only one of a model's functions can have a Mixture as its prior.")
+        raise ValueError(
+            'Only one of a model\'s functions can have a Mixture, or alpha="learn", as its prior.'
+        )
     return mixtures[0] if mixtures else np.ones(1)
+
+
+def _refit(family: Family, blocks: Sequence[Block], start: Approximation | None) -> Approximation:
+    return laplace.find_mode(family.likelihood(blocks), blocks, noise=family.noise, start=start)
 
 
 def _climb(
@@ -153,16 +172,16 @@ def _climb(
     family: Family,
     estimand: Estimand | None,
 ) -> Approximation:
+    refit = partial(_refit, family)
+
     def fit(sizes: Sequence[int], smaller: Approximation | None) -> Approximation:
         sized = list(blocks if smaller is None else smaller.blocks)
         for (at, (function, process)), size in zip(functions.items(), sizes, strict=True):
             sized[at] = function.resized(sized[at], process, size)
-        found = laplace.find_mode(family.likelihood(sized), sized, noise=family.noise, start=smaller)
+        found = heavy_tails.settled(refit(sized, smaller), refit)
         return found if estimand is None else estimand(found)
 
-    return ladder.climb(
-        [(function.ladder, process) for function, process in functions.values()], fit, warns=False
-    )
+    return ladder.climb([(function.ladder, process) for function, process in functions.values()], fit)
 
 
 def _under_theta_prior(found: Approximation, family: Family) -> Approximation:
@@ -216,6 +235,7 @@ def assemble(
     extras: Sequence[Stored] = (),
     curves: Sequence[str] = (),
     calibrated: bool = False,
+    power: float = 1.0,
 ) -> Plan:
     """Join the approximations, one for each process of the prior, with the data.
 
@@ -224,7 +244,8 @@ def assemble(
     version = Stored("format_version", np.array([float(FORMAT_VERSION)]), (COORDINATE,))
     if "cluster_index" in data:
         extras = [*extras, Stored("cluster_index", data["cluster_index"].values, ("row",))]
-    arrays = Arrays(_parameters(each, noise_prior), observation, extras=(*extras, version))
+    tempering = None if power == 1 else Stored("power", np.array(float(power)))
+    arrays = Arrays(_parameters(each, noise_prior), observation, extras=(*extras, version), power=tempering)
     user_data = [leaf for leaf in trees.leaves(observation) if isinstance(leaf, Stored) and leaf.dims]
     coords: dict[str, Sequence[Hashable] | np.ndarray | int] = {}
     for stored in user_data:

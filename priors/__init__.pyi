@@ -1,8 +1,8 @@
 from ._distributions.coefficients import Coefficients as Coefficients
 from ._distributions.coefficients import LaplaceCoefficients as LaplaceCoefficients
-from ._distributions.coefficients import ProcessCoefficients as ProcessCoefficients
 from ._distributions.coefficients import StudentCoefficients as StudentCoefficients
 from ._distributions.coefficients import TruncatedSeries as TruncatedSeries
+from ._distributions.of_process import ProcessCoefficients as ProcessCoefficients
 from ._distributions.riemann_liouville import RiemannLiouville as RiemannLiouville
 from .heavy_tailed import LaplaceSeries as LaplaceSeries
 from .heavy_tailed import StudentSeries as StudentSeries
@@ -19,6 +19,7 @@ from .rl import RLProcess as RLProcess
 from .series import SeriesProcess as SeriesProcess
 from .theory import approximation as approximation
 from .theory import concentration as concentration
+from .theory import gaussian_ball as gaussian_ball
 from .theory import inverse_concentration as inverse_concentration
 from .theory import rkhs_norm as rkhs_norm
 from .theory import small_ball as small_ball

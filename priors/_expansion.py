@@ -1,7 +1,7 @@
 """What the built-in processes share: a regularity α, an orthonormal basis, and checks of their arguments."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,9 +9,6 @@ from numpy.typing import ArrayLike
 from bvmzoo.priors import _checks
 from bvmzoo.priors._checks import Array
 from bvmzoo.priors.process import Process, blocks
-
-if TYPE_CHECKING:
-    from pytensor.tensor import TensorVariable
 
 _MAX_DESIGN = 10**9  # entries
 
@@ -30,13 +27,6 @@ class Expansion(Process):
     @abstractmethod
     def _design(self, t: Array, size: int) -> Array:
         """The first basis functions."""
-
-    def sd_given(self, alpha: TensorVariable, size: int) -> TensorVariable:
-        """The standard deviations under a symbolic α, if the basis does not depend on it."""
-        raise ValueError(
-            f'The basis of {type(self).__name__} changes with α, so only the zoo\'s models take alpha="learn". '
-            "In a PyMC model of your own, give α as a number, or learn it for a series or wavelet process."
-        )
 
     def _settle(self, **fields: object) -> None:
         """Check α and the scale, and store all fields in plain form, so that equal laws compare equal."""

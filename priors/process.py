@@ -148,15 +148,15 @@ class Process(Protocol):
                 samples the cₖ themselves, and False standard variables `{name}_noise`.
             dims: The model's dimension for the points.
         """
-        from bvmzoo.priors._distributions.in_model import (
-            add_function,  # PyMC is slow to import, and only this needs it
-        )
+        # PyMC is slow to import, and only this needs it.
+        from bvmzoo.priors._distributions.in_model import add_function, add_regularity
 
+        size = self.size_or_default(size)
         return add_function(
-            self,
             name,
-            t=_checks.vector("t", t),
-            size=self.size_or_default(size),
+            sd=self._sd_given(add_regularity(name), size) if self.learns_alpha else self.sd(size),
+            design=self.design(_checks.vector("t", t), size),
+            law=self.law,
             scale=self.fixed_scale if scale is None else scale,
             noise=noise,
             centered=centered,
@@ -187,6 +187,13 @@ class Process(Protocol):
             return values
         others = coefficients.isel({coefficients.dims[-1]: 0}, drop=True)
         return xr.DataArray(values, {**others.coords, "t": t}, (*others.dims, "t"))
+
+    def _sd_given(self, alpha: TensorVariable, size: int) -> TensorVariable:
+        """The standard deviations under a symbolic α, if the basis does not depend on it."""
+        raise ValueError(
+            f'The basis of {type(self).__name__} changes with α, so only the zoo\'s models take alpha="learn". '
+            "In a PyMC model of your own, give α as a number, or learn it for a series or wavelet process."
+        )
 
     def _whole_covariance(self, s: Array, t: Array) -> Array | None:
         """The infinite process's covariance at scale 1 for two vectors of one length, if it has a closed form."""

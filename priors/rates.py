@@ -5,7 +5,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import cast
 
 import numpy as np
@@ -111,5 +110,8 @@ def _is_natural(x: float) -> bool:
 def _pairs(
     process: Process, f0: Truth, n: ArrayLike, rest: float, seed: int
 ) -> Iterator[tuple[float, Geometry]]:
-    build = lru_cache(maxsize=1)(lambda fixed: geometry(fixed, f0, rest, seed))
-    return ((size, build(one_process(process).at(size))) for size in _checks.positives("n", n))
+    last = None
+    for size in _checks.positives("n", n):
+        if (fixed := one_process(process).at(size)) != last:
+            last, pair = fixed, geometry(fixed, f0, rest, seed)
+        yield size, pair

@@ -58,7 +58,7 @@ class SeriesProcess(Expansion):
         highest = max(1, _highest_frequency(n, self.fixed_alpha))
         return replace(self, n_terms=highest if self.basis == "cosine" else 2 * highest + 1)
 
-    def sd_given(self, alpha: TensorVariable, size: int) -> TensorVariable:
+    def _sd_given(self, alpha: TensorVariable, size: int) -> TensorVariable:
         """The standard deviations under a symbolic α."""
         return trigonometric.sd(self.basis, size, alpha)
 

@@ -19,6 +19,7 @@ from numpy.typing import ArrayLike
 from bvmzoo.priors import _checks
 from bvmzoo.priors._theory.coordinates import Truth
 from bvmzoo.priors._theory.geometry import Geometry, geometry, solve
+from bvmzoo.priors._theory.l2_ball import Centre, Spectrum
 from bvmzoo.priors.process import Process
 
 
@@ -36,6 +37,16 @@ def small_ball(
     pair = geometry(process, f0, rest, seed)
     pair.check_resolution(_checks.positives("eps", eps).min())
     return _with_error(pair.ball_at_truth, eps, name="minus_log_probability", norm=pair.norm)
+
+
+def gaussian_ball(sd: ArrayLike, eps: float, centre: ArrayLike = 0) -> float:
+    """−log P(‖Z − centre‖ < ε) in Euclid's norm, for a vector Z of independent N(0, sdₖ²).
+
+    It gives the prior mass of a ball in any inner product, once the prior is written along its principal axes.
+    """
+    variances = _checks.positives("sd", sd) ** 2
+    squares = np.broadcast_to(_checks.finite("centre", centre) ** 2, variances.shape)
+    return Spectrum(variances).minus_log_probability(_checks.positive("eps", eps), Centre(variances, squares))
 
 
 def rkhs_norm(process: Process, f0: Truth) -> float:

@@ -37,12 +37,12 @@ class WaveletProcess(Expansion):
         self._settle(degree=_checks.integer("degree", self.degree, 0, 5))
         self._settle_terms()
 
-    def sd_given(self, alpha: float | TensorVariable, size: int) -> Array | TensorVariable:
+    def _sd_given(self, alpha: float | TensorVariable, size: int) -> Array | TensorVariable:
         """The standard deviations under an α that may be symbolic."""
         return (0.5 ** spline_wavelets.levels(self.degree, size)) ** (alpha + 0.5)
 
     def _sd(self, size: int) -> Array:
-        return self.sd_given(self.fixed_alpha, size)
+        return self._sd_given(self.fixed_alpha, size)
 
     def _design(self, t: Array, size: int) -> Array:
         return spline_wavelets.design(self.degree, _checks.unit_interval(t), size)

@@ -6,18 +6,23 @@ from matplotlib.figure import Figure
 from bvmzoo.experiments.plots.style import LineStyle, label, legend, line_style, panels
 
 _PANELS = {
-    "(C): the posterior contracts": {"condition_c": "posterior distance", "eps": "εₙ"},
+    "(C): the posterior contracts": {
+        "condition_c": "posterior distance",
+        "eps": "εₙ",
+        "condition_c_known": "the distance with θ₀ known",
+    },
     "(N): the remainder does not depend on θ": {
         "condition_n": "ratio, 95% quantile",
         "remainder": "|Rₙ|, median",
     },
     "(E): the prior approximates γ": {"condition_e": "√n εₙ ρₙ", "rho": "ρₙ"},
+    "(7): the prior's mass near f₀, which must stay bounded": {"condition_7": "−log mass / nεₙ²"},
 }
 
 
 def plot_conditions(result: xr.Dataset) -> Figure:
-    """Draw γ, and the figures of `conditions` against n. The theorem needs each solid curve to fall to 0."""
-    figure, (first, *others) = panels(4, 2)
+    """Draw γ, and the figures of `conditions` against n. The solid curves of (C), (N) and (E) must fall to 0."""
+    figure, (first, *others) = panels(5, 2)
     for index in range(result.sizes["component"]):
         first.plot(result["point"], result["gamma"][:, index], **line_style(index))
     label(

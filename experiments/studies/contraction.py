@@ -83,6 +83,17 @@ def _exponents(result: xr.Dataset) -> tuple[xr.DataArray, xr.DataArray]:
     )
 
 
+def _bounds(model: Model, cells: Sequence[Setting]) -> xr.Dataset:
+    """The theory's figures along cells that differ in n, and perhaps with it in their truth."""
+    if not isinstance(model, Contracting) or cells[0].power != 1:
+        unknown = ("n", np.full(len(cells), np.nan))
+        return xr.Dataset({"upper": unknown, "lower": unknown, "exponent": np.nan})
+    if all(cell.truth is cells[0].truth for cell in cells):
+        return model.rate_bounds(cells[0].truth, cells[0].prior, [cell.n for cell in cells])
+    each = [model.rate_bounds(cell.truth, cell.prior, [cell.n]) for cell in cells]
+    return xr.concat(each, "n", data_vars="minimal", compat="override")
+
+
 def rates(model: Model | str, n: Numbers, *, reps: int = 20, **options: Unpack[Options]) -> Table:
     """Measure the posterior's distance to the true function against n, and fit its exponent.
 
@@ -103,18 +114,17 @@ def rates(model: Model | str, n: Numbers, *, reps: int = 20, **options: Unpack[O
     measured = isinstance(subject, Contracting)
     if not (measured or isinstance(subject, Expandable)):
         require(subject, Contracting, "A study of rates")
-    if not measured and options.get("method", "auto") == "auto":
-        options["method"] = "nuts"
-    elif not measured and options["method"] == "exact":
-        raise ValueError("This model's exact posterior is that of θ alone, so a study of rates needs NUTS.")
+    if not measured or options.get("power", 1) != 1:
+        if options.get("method") == "exact":
+            raise ValueError(
+                "This model's exact posterior is that of θ alone, so a study of rates needs NUTS."
+            )
+        options["method"] = "nuts" if options.get("method", "auto") == "auto" else options["method"]
     grid = design("rates", _replicate, subject, n, options)
     sizes = grid.axes["n"].tolist()
-    unknown = xr.Dataset(
-        {name: ("n", np.full(len(sizes), np.nan)) for name in ("upper", "lower")} | {"exponent": np.nan}
-    )
     bounds = [
-        subject.rate_bounds(cell.truth, cell.prior, sizes) if isinstance(subject, Contracting) else unknown
-        for cell in grid.settings[:: len(sizes)]
+        _bounds(subject, grid.settings[start : start + len(sizes)])
+        for start in range(0, len(grid.settings), len(sizes))
     ]
     upper, lower = (np.concatenate([bound[name].values for bound in bounds]) for name in ("upper", "lower"))
     settings = [

@@ -27,9 +27,11 @@ class Options(TypedDict, total=False):
         alpha: The prior's regularity, or several. By default the model's own default prior is used.
         beta: The truth's regularity, or several. By default, that of `model.truth()`.
         theta: θ₀, passed to `model.truth`.
-        truth: A truth of your own, in place of `beta` and `theta`; or a function from β to a truth.
+        truth: A truth of your own, in place of `beta` and `theta`; or a function from β to a truth. A
+            function with an argument `n` gets, by name, each of `n`, `alpha` and `beta` that it takes.
         prior: A prior, in place of `alpha`; or a function from α to a prior, by default `model.paper_prior`.
         robust: Passed to the model. False gives the plain likelihood.
+        power: Passed to the model. Below 1 it tempers the likelihood.
         method: "exact", "nuts", or by default "auto": the exact posterior if the model has one.
         draws: Draws in each chain, 500 by default.
         chains: Chains in each fit, 2 by default.
@@ -43,9 +45,10 @@ class Options(TypedDict, total=False):
     alpha: Numbers | None
     beta: Numbers | None
     theta: ArrayLike | None
-    truth: Truth | Callable[[float], Truth] | None
+    truth: Truth | Callable[..., Truth] | None
     prior: Prior | Callable[[float], Prior] | None
     robust: bool | None
+    power: float
     method: Literal["auto", "exact", "nuts"]
     draws: int
     chains: int
@@ -79,11 +82,13 @@ class Setting:
     chains: int
     seed: int
     robust: bool | None = None
+    power: float = 1.0
 
     @property
-    def model_options(self) -> dict[str, bool]:
+    def model_options(self) -> dict[str, bool | float]:
         """Keywords for the model's factory. A model of the user's own need not take any."""
-        return {} if self.robust is None else {"robust": self.robust}
+        robust = {} if self.robust is None else {"robust": self.robust}
+        return {**robust, **({} if self.power == 1 else {"power": self.power})}
 
     def run(self, index: int) -> Measured:
         """Replicate. The seeds of the data and the fit depend only on the seed, the cell and `index`."""

@@ -21,7 +21,7 @@ from bvmzoo.experiments.plots.phase import plot_phase
 from bvmzoo.experiments.studies.design import Design, Measured, Numbers, Options, Setting, resolve
 from bvmzoo.experiments.studies.fingerprint import fingerprint
 from bvmzoo.experiments.studies.fitting import check, nuts
-from bvmzoo.experiments.studies.grid import design
+from bvmzoo.experiments.studies.grid import arguments, design
 from bvmzoo.experiments.studies.runner import run
 from bvmzoo.experiments.studies.simulation import Simulation
 from bvmzoo.experiments.studies.summaries import mean_and_error, share_and_error, with_errors
@@ -98,6 +98,15 @@ def _summarise(values: Mapping[str, np.ndarray]) -> dict[str, float]:
     ) | {name: mean_and_error(values[name])[0] for name in ("tv_floor", "ess")}
 
 
+def _uses_truncated_prior(model: Any, cells: list[Any]) -> bool:
+    """Whether the paper has a region of its own for a truncated prior, and every setting has that prior."""
+    functions = model.paper_prior, model.in_proved_region
+    return all("truncated" in arguments(function) for function in functions) and all(
+        fingerprint(cell.prior) == fingerprint(model.paper_prior(cell.alpha, truncated=True))
+        for cell in cells
+    )
+
+
 def _with_region(result: xr.Dataset, grid: Design) -> xr.Dataset:
     """Mark the settings that the theorem covers, and map its region around them."""
     model = grid.settings[0].model
@@ -105,13 +114,16 @@ def _with_region(result: xr.Dataset, grid: Design) -> xr.Dataset:
         return result
     cells: list[Any] = grid.settings
     papers = [fingerprint(cell.prior) == fingerprint(model.paper_prior(cell.alpha)) for cell in cells]
-    proved = np.logical_and(papers, [model.in_proved_region(cell.alpha, cell.beta) for cell in cells])
+    is_proved = model.in_proved_region
+    if _uses_truncated_prior(model, cells):
+        papers, is_proved = [True] * len(cells), partial(is_proved, truncated=True)  # type: ignore[call-arg]
+    proved = np.logical_and(papers, [cell.power == 1 and is_proved(cell.alpha, cell.beta) for cell in cells])
     sides = {}
     for name in ("alpha", "beta"):
         axis = grid.axes[name]
         margin = 0.12 * np.ptp(axis) or 0.5
         sides[f"region_{name}"] = np.linspace(max(axis[0] - margin, 1e-3), axis[-1] + margin, 200)
-    region = [model.in_proved_region(a, b) for a in sides["region_alpha"] for b in sides["region_beta"]]
+    region = [is_proved(a, b) for a in sides["region_alpha"] for b in sides["region_beta"]]
     result["proved"] = result["reps"].copy(data=np.reshape(proved, result["reps"].shape))
     return result.assign_attrs(sides, region=np.array(region, dtype=np.int8), paper_prior=int(all(papers)))
 

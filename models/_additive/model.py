@@ -144,6 +144,7 @@ class AdditiveModel:
         theta_prior: Tensor | None = None,
         *,
         robust: bool | None = None,
+        power: float = 1.0,
     ) -> pm.Model:
         """A plain PyMC model.
 
@@ -153,8 +154,9 @@ class AdditiveModel:
             theta_prior: Replaces that of the linear term.
             robust: Whether to calibrate the posterior to the robust variance, which allows for unequal variances
                 and overdispersion. By default it is, unless a smooth has a fixed scale.
+            power: Below 1, the likelihood is raised to this power, which widens θ by about 1/√power.
         """
-        return self.plan(data, prior, theta_prior, robust=robust).build()
+        return self.plan(data, prior, theta_prior, robust=robust, power=power).build()
 
     def plan(
         self,
@@ -163,6 +165,7 @@ class AdditiveModel:
         theta_prior: Tensor | None = None,
         *,
         robust: bool | None = None,
+        power: float = 1.0,
     ) -> Plan:
         """The arrays of `model`."""
         family = self._family(data)
@@ -180,7 +183,7 @@ class AdditiveModel:
             has_theta = any(isinstance(term, Linear) for term in terms)
             influence = self.influence(data) if has_theta else Influence.of_nothing(len(family.y))
             solution = planning.calibrate(solution, Calibration(influence, Units.of(data)))
-        return planning.finish(self.name, data, solution)
+        return planning.finish(self.name, data, planning.temper(solution, power))
 
     def _linear(self, purpose: str) -> Linear:
         for term in self.terms:

@@ -127,7 +127,7 @@ class Regression:
         exact_fit_error: Makes the error for data that have no noise.
     """
 
-    counts: Sequence[int]
+    counts: Sequence[float]
     scale: Normal
     noise: Normal | None
     precision: np.ndarray

@@ -71,7 +71,7 @@ def integrate(
     )
     roots = [block.prior_roots(1)[1][0] for block in others]
     regression = Regression(
-        counts=[round(n_rows)],
+        counts=[n_rows],
         scale=function.scale or UNSCALED,
         noise=noise and noise.prior,
         precision=block_diag(np.eye(0), *(root.T @ root for root in roots)),
@@ -142,6 +142,6 @@ def component_weights(processes: Processes, log_weights: np.ndarray) -> xr.DataA
     """The labelled posterior weights of a mixture's components. None for a single process."""
     if len(processes.components) == 1:
         return None
-    alphas = [process.to_dict()["alpha"] for process in processes.components]
+    alphas = processes.alphas
     coords = {"component": np.arange(len(alphas)), "alpha": ("component", alphas)}
     return xr.DataArray(softmax(log_weights), coords, "component", name="weight")

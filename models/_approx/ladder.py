@@ -4,14 +4,20 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
+from scipy.special import softmax
 
 from bvmzoo.models._inputs import alerts
 from bvmzoo.models._terms.function import Ladder
+from bvmzoo.models._terms.term import Block
 from bvmzoo.priors import Process
 
 
 class Sized(Protocol):
     """A fit with given numbers of terms."""
+
+    @property
+    def blocks(self) -> Sequence[Block]:
+        """The coefficients."""
 
     @property
     def evidence(self) -> float:
@@ -33,15 +39,12 @@ class Sized(Protocol):
 def climb[F: Sized](
     ladders: Sequence[tuple[Ladder, Process]],
     fit: Callable[[Sequence[int], F | None], F],
-    *,
-    warns: bool = True,
 ) -> F:
     """The fit at the first sizes past which no function gains from more terms.
 
     Args:
         ladders: Each function's sizes and process.
         fit: Takes a size for each function, and a fit with fewer terms to start from, if there is one.
-        warns: Whether to warn of a ladder that ends at its top.
     """
     remaining = [ladder.steps(process) for ladder, process in ladders]
     sizes = [steps.pop(0) for steps in remaining]
@@ -57,15 +60,24 @@ def climb[F: Sized](
             sizes[at] = remaining[at].pop(0)
             # A function that fits better can uncover detail in the others.
             untried = [at, *(other for other in range(len(ladders)) if other != at)]
-    if warns:
-        for (ladder, process), size in zip(ladders, sizes, strict=True):
-            warn_if_at_top(ladder, process, size)
     return kept
 
 
-def warn_if_at_top(ladder: Ladder, process: Process, size: int) -> None:
-    if process.n_terms is None and ladder.resolution > size == ladder.sizes[-1]:
-        alerts.warn_of_ladder(size)
+def warn_if_at_top(each: Sequence[Sized], weights: np.ndarray) -> None:
+    """Warn of each function whose ladder ended at its top, under any process that the posterior gives 1%.
+
+    Args:
+        each: The fit under each process of the prior.
+        weights: The processes' prior probabilities.
+    """
+    shares = softmax([found.evidence for found in each] + np.log(weights))
+    for found, share in zip(each, shares, strict=True):
+        for block in found.blocks:
+            if share < 0.01 or not (block.function and block.process) or block.process.n_terms is not None:
+                continue
+            ladder = block.function.ladder
+            if ladder.resolution > block.shape[-1] == ladder.sizes[-1]:
+                alerts.warn_of_ladder(block.shape[-1])
 
 
 def _matters(larger: Sized, smaller: Sized) -> bool:

@@ -10,8 +10,17 @@ from scipy.special import softmax
 from bvmzoo.models._approx.approximation import Approximation, Scan
 from bvmzoo.models._approx.quadratic import Conditional, follow
 from bvmzoo.models._graph import trees
-from bvmzoo.models._graph.variables import Coefs, Curvature, MixedParameters, Parameters, Scale, ScannedTheta
+from bvmzoo.models._graph.variables import (
+    Coefs,
+    Curvature,
+    MixedParameters,
+    Parameters,
+    Scale,
+    ScannedTheta,
+    Tails,
+)
 from bvmzoo.models._graph.whitened import QuantileTable
+from bvmzoo.models._terms.function import prior_sd
 from bvmzoo.models._terms.term import Block, Normal
 
 
@@ -43,7 +52,15 @@ def _is_grouped(block: Block, conditional: Conditional) -> bool:
 def _law(block: Block) -> Literal["process", "normal", "effects"]:
     if block.is_theta:
         return "effects"
-    return "normal" if block.function is None or block.function.independent else "process"
+    if block.function is None or (block.function.independent and not block.has_heavy_tails):
+        return "normal"
+    return "process"
+
+
+def _tails(block: Block) -> Tails | None:
+    if block.process is None or not block.has_heavy_tails:
+        return None
+    return Tails(block.process.law, prior_sd(block.process, block.shape[-1]))
 
 
 def _coefs(found: Approximation, at: int) -> Coefs:
@@ -75,6 +92,7 @@ def _coefs(found: Approximation, at: int) -> Coefs:
         law=_law(block),
         loc=block.loc,
         spread=spread,
+        tails=_tails(block),
         scale=block.scale and Scale(block.scale_name, dims=(), prior=block.scale, posterior=found.scales[at]),
         used=None,
         origin=origin,
@@ -186,4 +204,11 @@ def mixed(
     share = softmax([found.evidence for found in each] + np.log(weights)) + 1e-4
     mode = edges[share.argmax()] + weights[share.argmax()] / 2
     table = QuantileTable.of(np.repeat(edges, 2)[1:-1], np.repeat(np.log(share / weights), 2), mode=mode)
-    return MixedParameters(edges=edges, table=table, each=joined)
+    return MixedParameters(edges=edges, table=table, each=joined, regularity=_regularity(each[0].blocks))
+
+
+def _regularity(blocks: Sequence[Block]) -> tuple[str, np.ndarray] | None:
+    for function in (block.function for block in blocks if block.function):
+        if (alphas := function.processes.learned_alphas) is not None:
+            return f"{function.prefix}alpha", alphas
+    return None

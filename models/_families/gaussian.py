@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 import pymc as pm
@@ -123,13 +123,21 @@ class _Exact(NamedTuple):
 def _reduce(
     y: np.ndarray, weights: np.ndarray | None, predictor: Predictor, origins: Origins
 ) -> tuple[float, Quadratic]:
-    """The number of rows, and the quadratic. A mixture's components stand side by side in it."""
+    """The number of rows, and the quadratic under each component of the prior, along a first axis."""
     sums = reduced(_row_sums, y, weights, predictor.designs, predictor.offset, origins)
-    bases = [
-        np.hstack(list(basis)) if basis is not None and basis.ndim == 3 else basis
-        for basis in predictor.bases
+    n_components = max((len(basis) for basis in predictor.bases if _is_mixed(basis)), default=1)
+    each = [
+        sums.quadratic(
+            [basis[component] if _is_mixed(basis) else basis for basis in predictor.bases],
+            ends_in_groups=predictor.ends_in_groups,
+        )
+        for component in range(n_components)
     ]
-    return _row_count(y, weights), sums.quadratic(bases, ends_in_groups=predictor.ends_in_groups)
+    return _row_count(y, weights), trees.mapped(lambda *fields: np.array(fields), *each)
+
+
+def _is_mixed(basis: np.ndarray | None) -> TypeGuard[np.ndarray]:
+    return basis is not None and basis.ndim == 3
 
 
 @jit
@@ -137,18 +145,23 @@ def gaussian_log_likelihood(
     shared: np.ndarray,
     effects: np.ndarray,
     noise: np.ndarray,
+    component: np.ndarray,
     n_rows: np.ndarray,
-    value: np.ndarray,
-    gradient: np.ndarray,
-    information: np.ndarray,
-    group_gradient: np.ndarray,
-    cross_information: np.ndarray,
-    group_information: np.ndarray,
+    values: np.ndarray,
+    gradients: np.ndarray,
+    informations: np.ndarray,
+    group_gradients: np.ndarray,
+    cross_informations: np.ndarray,
+    group_informations: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The log-likelihood, and its gradients in the shared coefficients, the group effects and the noise."""
+    at = component.item()
+    gradient, information = gradients[at], informations[at]
+    group_gradient, group_information = group_gradients[at], group_informations[at]
+    cross_information = cross_informations[at]
     slope = gradient.copy()
     group_slope = np.empty(len(effects))
-    squares = -2 * value.item()
+    squares = -2 * values[at]
     for j in range(len(shared)):
         slope[j] -= dot(shared, information[j])
     for g in range(len(effects)):
@@ -174,15 +187,13 @@ class _Mean(NamedTuple):
         return self.predictor.at_rows(self.coefs, self.component)
 
     def log_likelihood(self, value: Tensor, noise: Tensor, sd: Tensor) -> Tensor | None:
-        steps = []
-        for coef, origin, basis in zip(self.coefs, self.origins, self.predictor.bases, strict=True):
-            step = coef if origin is None else coef - origin
-            if basis is not None and basis.ndim == 3:
-                step = pt.eq(pt.arange(basis.shape[0]), self.component)[:, None] * step
-            steps.append(step.ravel())
+        pairs = zip(self.coefs, self.origins, strict=True)
+        steps = [(coef if origin is None else coef - origin).ravel() for coef, origin in pairs]
         effects = steps.pop() if self.predictor.ends_in_groups else np.zeros(0)
         data = derive(_reduce, value, self.weights, self.predictor, self.origins)
-        return fused(gaussian_log_likelihood, [pt.concatenate(steps), effects, noise], data)
+        component = np.array(0) if self.component is None else self.component
+        parameters = [pt.concatenate(steps), effects, noise]
+        return fused(gaussian_log_likelihood, parameters, data and (component, data))
 
 
 class WeightedNormalLaw(NamedTuple):
@@ -212,4 +223,10 @@ class _Responses(NamedTuple):
         coefs = tuple(variables.coefs[name] for name in self.predictor.names)
         mean = _Mean(self.predictor, self.origins, coefs, variables.component, self.weights)
         law = NormalLaw(mean, variables.noise)
-        observe("y", self.y, law if self.weights is None else WeightedNormalLaw(law, self.weights), dim="row")
+        observe(
+            "y",
+            self.y,
+            law if self.weights is None else WeightedNormalLaw(law, self.weights),
+            dim="row",
+            power=variables.power,
+        )

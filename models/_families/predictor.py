@@ -35,7 +35,9 @@ class Predictor(NamedTuple):
         if len(designs) < len(blocks):
             raise ValueError("Every term of this family needs a design, which takes it to the rows.")
         if any(block.grouped and np.ndim(block.basis) == 3 for block in blocks if block.basis is not None):
-            raise ValueError("A model cannot have both a smooth with by= and a Mixture as a prior.")
+            raise ValueError(
+                'A model cannot have both a smooth with by= and a Mixture, or alpha="learn", as a prior.'
+            )
         names = tuple(block.name for block in blocks)
         return cls(names, designs, bases=tuple(block.basis for block in blocks), offset=offset)
 

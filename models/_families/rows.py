@@ -20,6 +20,7 @@ from bvmzoo.models._approx.quadratic import Quadratic
 from bvmzoo.models._families.family import RowScores
 from bvmzoo.models._families.predictor import Offset, Predictor, RowMatrices
 from bvmzoo.models._graph import precision, trees
+from bvmzoo.models._graph.observed import observe_dist
 from bvmzoo.models._graph.plan import Observation
 from bvmzoo.models._graph.trees import Stored
 from bvmzoo.models._graph.variables import Variables
@@ -163,7 +164,7 @@ class _Responses(NamedTuple):
         eta = self.predictor.at_rows(
             [variables.coefs[name] for name in self.predictor.names], variables.component
         )
-        pm.modelcontext(None).register_rv(self.distribution(eta), "y", observed=self.y, dims=("row",))
+        observe_dist("y", self.y, self.distribution(eta), dim="row", power=variables.power)
 
 
 class BinomialFamily(RowFamily):

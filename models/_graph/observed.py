@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
+from pymc.distributions.distribution import SymbolicRandomVariable, _support_point, support_point
 from pymc.logprob.abstract import _logprob
 from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, FunctionGraph, Op, Type, node_rewriter
@@ -15,6 +15,7 @@ from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_canonicalize, register_specialize
 
 from bvmzoo.models._graph import precision, trees
+from bvmzoo.models._graph.whitened import log_density
 from bvmzoo.models.aliases import Array, Tensor
 
 
@@ -31,14 +32,21 @@ class Law(Protocol):
         """The sum of `rows` from reduced data, or None if the data cannot be reduced."""
 
 
-def observe(name: str, value: Tensor, law: Law, *, dim: str) -> None:
-    """Add an observed variable to the current model."""
+def observe(name: str, value: Tensor, law: Law, *, dim: str, power: Tensor | None) -> None:
+    """Add an observed variable to the current model. Its likelihood is raised to `power`, if that is given."""
     leaves = [
         pt.as_tensor(np.float64(leaf) if isinstance(leaf, float) else leaf) for leaf in trees.leaves(law)
     ]
     inputs = [pt.random.shared_rng(seed=None), *leaves]
     op = _build(trees.skeleton(law), tuple(variable.type for variable in inputs))
-    pm.modelcontext(None).register_rv(op(*inputs), name, observed=value, dims=(dim,))
+    observe_dist(name, value, op(*inputs), dim=dim, power=power)
+
+
+def observe_dist(name: str, value: Tensor, dist: Tensor, *, dim: str, power: Tensor | None) -> None:
+    """`observe`, for a PyMC distribution made with `.dist`."""
+    if power is not None:
+        dist = _build_tempered(dist.type, power.type)(dist, power)
+    pm.modelcontext(None).register_rv(dist, name, observed=value, dims=(dim,))
 
 
 class Mean(Protocol):
@@ -122,6 +130,34 @@ def _observed_logp(
 @_support_point.register(_Observed)
 def _observed_support_point(op: _Observed, rv: Tensor, *inputs: Tensor) -> Tensor:
     return pt.ones_like(rv)
+
+
+class _Tempered(SymbolicRandomVariable):
+    """A variable that draws as its first input does, and whose log density is multiplied by the second."""
+
+    _print_name = ("Tempered", r"\operatorname{Tempered}")
+
+
+@functools.cache
+def _build_tempered(*types: Type) -> _Tempered:
+    inputs = [kind() for kind in types]
+    return _Tempered(inputs=inputs, outputs=[inputs[0].copy()], ndim_supp=0, name="Tempered")
+
+
+@_logprob.register(_Tempered)
+@precision.double()
+def _tempered_logp(
+    op: _Tempered, values: Sequence[Tensor], dist: Tensor, power: Tensor, **_: object
+) -> Tensor:
+    plain = log_density(dist, values[0])
+    if plain.owner and isinstance(plain.owner.op, _RowsAndTotal):
+        return _RowsAndTotal()(*(power * part for part in plain.owner.inputs))
+    return power * plain
+
+
+@_support_point.register(_Tempered)
+def _tempered_support_point(op: _Tempered, rv: Tensor, dist: Tensor, power: Tensor) -> Tensor:
+    return support_point(dist)
 
 
 class _RowsAndTotal(Op):

@@ -35,11 +35,13 @@ class Arrays(NamedTuple):
         parameters: The free variables' priors and whitening.
         observation: The family's data.
         extras: What only prediction reads.
+        power: The power of the likelihood, if it is tempered.
     """
 
     parameters: Parameters | MixedParameters
     observation: Observation
     extras: tuple[Stored, ...]
+    power: Array | None
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,8 @@ class Plan:
             unpacked = iter(unpack(model[_PACKED], self._packed))
             tensors = [model[x.name] if isinstance(x, Stored) else next(unpacked) for x in self._leaves]
             arrays: Arrays = trees.filled(trees.skeleton(self.arrays), tensors)
-            arrays.observation.add(arrays.parameters.add(self.theta_prior))
+            variables = arrays.parameters.add(self.theta_prior)
+            arrays.observation.add(variables._replace(power=arrays.power))
         return model
 
     def load_into(self, model: pm.Model) -> None:

@@ -15,7 +15,8 @@ from bvmzoo.models._graph.whitened import Affine, Quantile, QuantileTable, segme
 from bvmzoo.models._terms.log_uniform import LogUniform
 from bvmzoo.models._terms.theta_priors import EffectsPrior
 from bvmzoo.models.aliases import Array, Tensor
-from bvmzoo.priors import Coefficients
+from bvmzoo.priors._distributions.coefficients import coefficients_dist
+from bvmzoo.priors._laws import NORMAL, Law
 
 UNCALIBRATED = "uncalibrated theta"
 
@@ -27,11 +28,13 @@ class Variables(NamedTuple):
         coefs: θ and each term's coefficients, by the name of their variable.
         noise: The noise's sd, which is 1 if it is known or the family has none.
         component: Which process of a mixture is in use, if the prior is one.
+        power: The power of the likelihood, if it is tempered.
     """
 
     coefs: dict[str, Tensor]
     noise: Array
     component: Tensor | None
+    power: Tensor | None = None
 
 
 def as_uncalibrated(theta: Tensor) -> Tensor:
@@ -84,6 +87,13 @@ class Curvature(NamedTuple):
     widening: Array | None
 
 
+class Tails(NamedTuple):
+    """A prior that is not normal: its law, and its standard deviations at scale 1."""
+
+    law: Law
+    sd: Array
+
+
 class Coefs(NamedTuple):
     """A block of coefficients.
 
@@ -94,6 +104,7 @@ class Coefs(NamedTuple):
         law: Which distribution states the prior.
         loc: The prior mean, if it is not 0.
         spread: The prior sds at scale 1. For the law "effects", the root of the prior's precision.
+        tails: The prior, if it is not normal. `spread` then describes a normal one that stands in for it.
         scale: The scale, if it is learned.
         used: 1 for each coefficient that this component of a mixture has, and 0 for a placeholder.
         origin: The point on the axes of `curvature` at which the score is taken, if it is not 0.
@@ -108,6 +119,7 @@ class Coefs(NamedTuple):
     law: Literal["process", "normal", "effects"]
     loc: Array | None
     spread: Array
+    tails: Tails | None
     scale: Scale | None
     used: Array | None
     origin: Array | None
@@ -119,7 +131,8 @@ class Coefs(NamedTuple):
         if self.law == "effects":
             return EffectsPrior.dist(self.spread)
         if self.law == "process":
-            return Coefficients.dist(self.spread, scale, size=_lengths(self.dims[:-1]) or None)
+            law, sd = self.tails or (NORMAL, self.spread)
+            return coefficients_dist(law, sd, scale, size=_lengths(self.dims[:-1]) or None)
         loc = 0.0 if self.loc is None else self.loc
         return pm.Normal.dist(loc, scale * self.spread, size=_lengths(self.dims))
 
@@ -229,14 +242,19 @@ class MixedParameters(NamedTuple):
         edges: A uniform variable picks the component between whose edges it falls.
         table: That variable's posterior.
         each: The components' records, along a first axis of every leaf.
+        regularity: If α is learned, its variable's name and its value under each component.
     """
 
     edges: Array
     table: QuantileTable
     each: Parameters
+    regularity: tuple[str, Array] | None
 
     def add(self, theta_prior: Tensor | None) -> Variables:
         pick = Quantile.add("pick", pm.Uniform.dist(0, 1), *self.table)
         component = pm.Deterministic("component", segment(self.edges, pick))
+        if self.regularity is not None:
+            name, alphas = self.regularity
+            pm.Deterministic(name, alphas[component])
         chosen = trees.mapped(lambda each: each[component], self.each)
         return chosen.add(theta_prior)._replace(component=component)

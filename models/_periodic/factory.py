@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 from scipy.special import logsumexp
 
-from bvmzoo.models import planning
-from bvmzoo.models._approx import exact, scan
+from bvmzoo.models import checks, planning
+from bvmzoo.models._approx import exact, ladder, scan
 from bvmzoo.models._approx.scan import Tabulated, Window
 from bvmzoo.models._graph.plan import Plan
 from bvmzoo.models._graph.trees import Stored
@@ -66,10 +67,11 @@ def plan(
     default: Process,
     theta_prior: Tensor | None,
     robust: bool | None,
+    power: float,
 ) -> Plan:
     """The plan of a model whose curves are named y and, if there are two, z."""
     theta_prior = theta_priors.checked(theta_prior)
-    problem = _pose(signal, prior, default=default, theta_prior=theta_prior, robust=robust)
+    problem = _pose(signal, prior, default=default, theta_prior=theta_prior, robust=robust, power=power)
     each, window, widening = _solve(problem)
     signal, size = problem.search.signal, max(marginal.size for marginal in each)
     return planning.assemble(
@@ -83,15 +85,28 @@ def plan(
         extras=[Stored("widening", np.array(widening))] if signal.flexible else [],
         curves=["y", "z"],
         calibrated=signal.flexible,
+        power=power,
     )
 
 
 def exact_posterior(
-    signal: Signal, prior: Prior | None, *, default: Process, theta_prior: Tensor | None, robust: bool | None
+    signal: Signal,
+    prior: Prior | None,
+    *,
+    default: Process,
+    theta_prior: Tensor | None,
+    robust: bool | None,
+    power: float,
 ) -> ExactPosterior:
     """θ's posterior with f, the scale, the noise and the component all integrated out."""
+    Processes.of(prior, default=default, n=signal.n).require_gaussian()
     problem = _pose(
-        signal, prior, default=default, theta_prior=theta_priors.checked(theta_prior), robust=robust
+        signal,
+        prior,
+        default=default,
+        theta_prior=theta_priors.checked(theta_prior),
+        robust=robust,
+        power=power,
     )
     each, window, _ = _solve(problem)
     processes = problem.search.processes
@@ -111,15 +126,22 @@ def exact_posterior(
 
 
 def _pose(
-    signal: Signal, prior: Prior | None, *, default: Process, theta_prior: Tensor | None, robust: bool | None
+    signal: Signal,
+    prior: Prior | None,
+    *,
+    default: Process,
+    theta_prior: Tensor | None,
+    robust: bool | None,
+    power: float,
 ) -> _Problem:
     """The user's priors have no say in the pilot fit. The default ones pick the mode at which it is made."""
     processes = Processes.of(prior, default=default, n=signal.n)
     processes.require_series(even=signal.even)
+    search_on = partial(Search.of, processes=processes, theta_prior=theta_prior, power=checks.power(power))
     if not calibrates(robust, processes):
-        return _Problem(Search.of(signal, processes, theta_prior), pilot=None)
+        return _Problem(search_on(signal), pilot=None)
     if has_few_points(signal):
-        return _Problem(Search.of(signal.with_noise(as_quoted(signal)), processes, theta_prior), pilot=None)
+        return _Problem(search_on(signal.with_noise(as_quoted(signal))), pilot=None)
 
     usual = Processes.of(None, default=default, n=signal.n)
     searches: dict[Shapes, Search] = {}
@@ -130,8 +152,8 @@ def _pose(
 
     pilot = Pilot.of(signal, fit)
     search = searches[pilot.shapes]
-    if prior is not None or theta_prior is not None:
-        search = Search.of(search.signal, processes, theta_prior)
+    if prior is not None or theta_prior is not None or power != 1:
+        search = search_on(search.signal)
     return _Problem(search, pilot)
 
 
@@ -143,10 +165,13 @@ def _solve(problem: _Problem) -> _Solved:
     search, pilot = problem
     resolution = pilot.resolution if pilot else np.inf
     each = [search.climb(at, highest=resolution) for at in range(len(search.processes.components))]
+    ladder.warn_if_at_top(each, search.processes.weights)
     if pilot is None:
         return _Solved(*_placed(each, search, widening=1.0), widening=1.0)
     likelihood = _likelihood(_likeliest(each), search)
-    widening = pilot.widening(likelihood.peak())
+    # The widening is that of the whole likelihood, or it would undo the tempering.
+    peak = likelihood.peak()
+    widening = pilot.widening(peak._replace(sd=peak.sd * np.sqrt(search.power)))
     each, window = _placed(each, search, widening=widening)
     if search.signal.circular:
         stretch = Stretch.on_circle(likelihood, widening, window=window)

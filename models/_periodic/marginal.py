@@ -12,7 +12,7 @@ from scipy.special import logsumexp
 from bvmzoo.models._approx import conjugate, evidence, scan
 from bvmzoo.models._approx.approximation import UNSCALED, Approximation
 from bvmzoo.models._approx.conjugate import Gram, Grid, Hyperparameters, Laws, Regression
-from bvmzoo.models._approx.quadratic import Quadratic
+from bvmzoo.models._approx.quadratic import Conditional, Quadratic, conditionals_at
 from bvmzoo.models._approx.scan import Tabulated, Window
 from bvmzoo.models._periodic.calibration.stretch import UNSTRETCHED, Stretch
 from bvmzoo.models._periodic.curves import Harmonics, slots
@@ -49,6 +49,7 @@ class Marginal:
         freedom: The series' effective number of parameters.
         surveyed: With few points, a grid that holds the scale and the noise at every θ.
         stretch: Takes θ to the value that the likelihood sees.
+        power: The power of the likelihood. The regression's counts have it too.
     """
 
     signal: Signal
@@ -63,6 +64,7 @@ class Marginal:
     freedom: float = 0.0
     surveyed: Grid | None = None
     stretch: Stretch = UNSTRETCHED
+    power: float = 1.0
 
     @property
     def size(self) -> int:
@@ -84,10 +86,11 @@ class Marginal:
     def grams(self, thetas: np.ndarray) -> list[Gram]:
         harmonics = Harmonics(slots(self.size, even=self.signal.even), self.blocks[0].sd)
         seen = self.stretch(thetas)
-        return [
+        whole = [
             curve.grams(seen if curve.moves else seen[:1], harmonics, centre)
             for curve, centre in zip(self.signal.by_length, self._centres(), strict=True)
         ]
+        return whole if self.power == 1 else [conjugate.pooled([gram], [self.power]) for gram in whole]
 
     def _batches(self, thetas: np.ndarray, nodes: int = 1) -> list[np.ndarray]:
         return scan.in_batches(thetas, values_each=max((self.size + 64) ** 2, nodes))
@@ -247,6 +250,13 @@ class Marginal:
             0.0, gradient / self._units, information / np.outer(self._units, self._units)
         )
         return at_means.moved(self.blocks, coefs)
+
+    @property
+    def conditionals(self) -> list[Conditional]:
+        """Each block's posterior given those before it, at the best θ."""
+        coefs = [mode[0] for mode in self.conditional_modes(np.array([self.theta]))]
+        log_scales = [scale.loc for scale in self.scales]
+        return conditionals_at(self.expand(self.theta, coefs), self.blocks, coefs, log_scales)
 
     def _noise_posterior(self) -> Sequence[Normal]:
         """The posterior of each curve's log noise, the longest curve first."""

@@ -161,4 +161,4 @@ class SignalData(NamedTuple):
                 mean = _Shifted(coef, level, theta if curve.moves else 0.0, self.period, curve.t, self.slots)
             noise = variables.noise[at] if getattr(variables.noise, "ndim", 0) else variables.noise
             law = CurveLaw(mean, noise, sd=curve.sd, shape=curve.shape, is_serial=curve.is_serial)
-            observe(curve.name, curve.values, law, dim=f"{curve.name}_point")
+            observe(curve.name, curve.values, law, dim=f"{curve.name}_point", power=variables.power)

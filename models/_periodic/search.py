@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import xarray as xr
 
-from bvmzoo.models._approx import ladder
+from bvmzoo.models._approx import heavy_tails, ladder
 from bvmzoo.models._approx.approximation import UNSCALED
 from bvmzoo.models._approx.conjugate import Regression
 from bvmzoo.models._approx.laplace import Noise
@@ -19,7 +19,7 @@ from bvmzoo.models._periodic.signal import Signal
 from bvmzoo.models._terms import theta_priors
 from bvmzoo.models._terms.function import Function, Ladder, Processes
 from bvmzoo.models._terms.levels import Level
-from bvmzoo.models._terms.term import Normal
+from bvmzoo.models._terms.term import Block, Normal
 from bvmzoo.models.aliases import Tensor
 from bvmzoo.priors import Process
 
@@ -50,6 +50,7 @@ class Search:
         log_prior: θ's log prior density.
         window: θ's range.
         has_theta_prior: Whether those two come from a user's prior.
+        power: The power of the likelihood.
     """
 
     signal: Signal
@@ -57,10 +58,13 @@ class Search:
     log_prior: LogDensity
     window: Window
     has_theta_prior: bool
+    power: float
     _firsts: dict[int, Marginal] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, signal: Signal, processes: Processes, theta_prior: Tensor | None) -> Self:
+    def of(
+        cls, signal: Signal, processes: Processes, theta_prior: Tensor | None, *, power: float = 1.0
+    ) -> Self:
         is_log_uniform = signal.is_log_uniform and theta_prior is None
         return cls(
             signal=signal,
@@ -68,6 +72,7 @@ class Search:
             log_prior=_log_uniform if is_log_uniform else theta_priors.log_density(theta_prior),
             window=theta_priors.window(theta_prior, signal.window, circular=signal.circular),
             has_theta_prior=theta_prior is not None,
+            power=power,
         )
 
     @property
@@ -91,12 +96,15 @@ class Search:
         """The fit at the basis size that suffices. The ladder does not climb past the frequency `highest`."""
         process = self.processes.components[component]
         function = self._function(process)
-        enlarged = partial(self._enlarged, function, process)
         resolution = min(function.ladder.resolution, highest if self.signal.even else 2 * highest + 1)
-        return ladder.climb(
-            [(function.ladder._replace(resolution=resolution), process)],
+        function = replace(function, ladder=function.ladder._replace(resolution=resolution))
+        enlarged = partial(self._enlarged, function, process)
+        found = ladder.climb(
+            [(function.ladder, process)],
             lambda sizes, smaller: self.first(component) if smaller is None else enlarged(sizes, smaller),
         )
+        found = replace(found, blocks=[replace(found.blocks[0], function=function), *found.blocks[1:]])
+        return heavy_tails.settled(found, self._refitted)
 
     def _function(self, process: Process) -> Function:
         signal = self.signal
@@ -116,8 +124,11 @@ class Search:
         self, function: Function, process: Process, sizes: Sequence[int], smaller: Marginal
     ) -> Marginal:
         series, *others = smaller.blocks
-        larger = replace(smaller, blocks=[function.resized(series, process, *sizes), *others])
-        return larger.resurveyed(self._scanned) if larger.needs_survey else larger.refitted(self._scanned)
+        return self._refitted([function.resized(series, process, *sizes), *others], smaller)
+
+    def _refitted(self, blocks: list[Block], last: Marginal) -> Marginal:
+        changed = replace(last, blocks=blocks)
+        return changed.resurveyed(self._scanned) if changed.needs_survey else changed.refitted(self._scanned)
 
     def _fit_first(self, process: Process) -> Marginal:
         first = self._start(process)
@@ -141,7 +152,7 @@ class Search:
         series = function.resized(function.unsized(predictor), process, function.ladder.steps(process)[0])
         level = Level().block(xr.Dataset(), predictor)
         regression = Regression(
-            counts=[len(curve.y) for curve in signal.by_length],
+            counts=[self.power * len(curve.y) for curve in signal.by_length],
             scale=series.scale or UNSCALED,
             noise=None if signal.known_noise else Noise.below(predictor.sd, n_rows=signal.n_points).prior,
             precision=np.array([[level.sd**-2]]),
@@ -154,5 +165,6 @@ class Search:
             regression=regression,
             log_prior=self.log_prior,
             laws=regression.first_guess(),
+            power=self.power,
         )
         return RescaledMarginal.of(start) if signal.is_rescaled else start

@@ -31,14 +31,25 @@ def interval_design(process: Process, u: np.ndarray, size: int, *, centred: bool
     return basis - interval_design(process, _EVEN_POINTS, size).mean(axis=0) if centred else basis
 
 
+def prior_sd(process: Process, size: int) -> np.ndarray:
+    """The coefficients' standard deviations, with a fixed scale but without a learned one."""
+    return process.sd(size) * (1.0 if process.scale == "learn" else process.scale)
+
+
 class Processes(NamedTuple):
     """A prior on f at one sample size, and what it asks of the rest of the model.
 
     A fixed scale gives the papers' model exactly. A learned one switches on all four properties below.
+
+    Attributes:
+        components: One process, or those of a mixture.
+        weights: Their prior probabilities.
+        learned_alphas: Their regularities, if the mixture stands for `alpha="learn"`.
     """
 
     components: Sequence[Process]
     weights: np.ndarray
+    learned_alphas: np.ndarray | None = None
 
     @classmethod
     def of(cls, prior: Prior | None, *, default: Prior, n: float) -> Self:
@@ -47,10 +58,19 @@ class Processes(NamedTuple):
             raise ValueError(
                 f"prior must be a Process, such as an RLProcess or a SeriesProcess, or a Mixture, not {prior!r}."
             )
+        learns_alpha = isinstance(prior, Process) and prior.learns_alpha
+        if isinstance(prior, Process) and learns_alpha:
+            prior = Mixture.over_regularity(prior)
         prior = prior.at(max(round(float(n)), 1))
-        if isinstance(prior, Mixture):
-            return cls(prior.components, np.asarray(prior.weights, dtype=float))
-        return cls([prior], np.ones(1))
+        if not isinstance(prior, Mixture):
+            return cls([prior], np.ones(1))
+        processes = cls(prior.components, np.asarray(prior.weights, dtype=float))
+        return processes._replace(learned_alphas=processes.alphas) if learns_alpha else processes
+
+    @property
+    def alphas(self) -> np.ndarray:
+        """Each component's regularity. It is NaN for a user's process that has none."""
+        return np.array([getattr(process, "alpha", np.nan) for process in self.components])
 
     @property
     def learns_scale(self) -> bool:
@@ -71,6 +91,13 @@ class Processes(NamedTuple):
     def follows_data(self) -> bool:
         """Whether the process's index follows the data, and is not just their axis rescaled."""
         return self.learns_scale
+
+    def require_gaussian(self) -> None:
+        """Refuse heavy tails, under which f cannot be integrated out."""
+        if (first := self.components[0]).law.name != "normal":
+            raise ValueError(
+                f"No exact posterior is known under a {type(first).__name__}. Sample the model with NUTS."
+            )
 
     def require_series(self, *, even: bool) -> None:
         """Refuse a prior that is not a cosine series if f is even, or not a full series if it is not."""
@@ -153,7 +180,7 @@ class Function:
         return replace(
             block,
             coords={**self.by, f"{self.prefix}term": size},
-            sd=process.sd(size) * (1.0 if process.scale == "learn" else process.scale),
+            sd=prior_sd(process, size),
             basis=None
             if self.points is None
             else interval_design(process, self.points, size, centred=self.centred),

@@ -37,7 +37,8 @@ class Block:
     Attributes:
         name: The variable's name.
         coords: Its dims in order, each with its labels or its length.
-        sd: The prior standard deviations at scale 1. They broadcast to the variable's shape.
+        sd: The prior standard deviations at scale 1. They broadcast to the variable's shape. Under heavy
+            tails they are those of the normal prior that stands in during the search.
         loc: The prior mean, if it is not 0.
         scale: The prior of log scale, if the scale is learned.
         scale_name: The name of the scale's variable.
@@ -77,6 +78,10 @@ class Block:
     @property
     def is_theta(self) -> bool:
         return self.precision_root is not None
+
+    @property
+    def has_heavy_tails(self) -> bool:
+        return self.process is not None and self.process.law.name != "normal"
 
     @cached_property
     def prior_mean(self) -> np.ndarray:

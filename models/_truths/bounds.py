@@ -16,11 +16,13 @@ def theory_bounds(
     n: Sequence[int],
     rest: float = 0,
 ) -> xr.Dataset:
-    """εₙ, ζₙ and the exponent min(α, β)/(2α + 1). They are NaN but for one whole, fixed RL or series prior."""
+    """εₙ, ζₙ and the exponent min(α, β)/(2α + 1). They are NaN but for one whole, fixed, built-in process."""
     upper, lower, exponent = np.full(len(n), np.nan), np.full(len(n), np.nan), np.nan
     if (
-        isinstance(prior, priors.RLProcess | priors.SeriesProcess)
-        and prior.scale != "learn"
+        isinstance(
+            prior, priors.RLProcess | priors.SeriesProcess | priors.MaternProcess | priors.WaveletProcess
+        )
+        and "learn" not in (prior.alpha, prior.scale)
         and prior.n_terms is None
     ):
         upper, lower = (

@@ -43,12 +43,12 @@ class Path:
 
 def draw_path(prior: Prior, n: int, rng: np.random.Generator, size: int = 256) -> Path:
     """A draw from the prior at sample size n. `size` terms stand for an infinite series."""
-    processes, weights = Processes.of(prior, default=prior, n=n)
+    processes, weights, _ = Processes.of(prior, default=prior, n=n)
     process = processes[rng.choice(len(processes), p=weights)]
     if process.scale == "learn":
         raise ValueError("Calibration needs a prior with a fixed scale: a learned one depends on the data.")
     sd = process.sd(size if process.n_terms is None else int(process.n_terms))
-    return Path(process, process.scale * sd * rng.standard_normal(len(sd)))
+    return Path(process, process.scale * sd * process.law.draw(sd.shape, rng))
 
 
 def values(function: Function, t: np.ndarray) -> np.ndarray:

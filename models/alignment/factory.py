@@ -21,6 +21,7 @@ def model(
     theta_prior: Tensor | None = None,
     *,
     robust: bool | None = None,
+    power: float = 1.0,
 ) -> pm.Model:
     """y(t) = f(t/period) + noise and z(t) = f((t − θ)/period) + noise, with a series prior on f.
 
@@ -32,12 +33,13 @@ def model(
         robust: Whether to give each curve its own level and amplitude, learn the noise from the residuals (a
             factor and jitter on quoted errors, and serial noise) and calibrate θ's width to them. None does so
             unless the prior has a fixed scale.
+        power: Below 1, the likelihood is raised to this power, which widens θ by about 1/√power.
 
     Returns:
         A model with the variables `theta` and `coef`, and `scale`, `level` and `noise` where they are unknown.
         A calibrated one adds `amplitude`, which is z's over y's, its logarithm `log_amplitude`, and `offset`.
     """
-    return plan(data, prior, theta_prior, robust=robust).build()
+    return plan(data, prior, theta_prior, robust=robust, power=power).build()
 
 
 def plan(
@@ -46,10 +48,18 @@ def plan(
     theta_prior: Tensor | None = None,
     *,
     robust: bool | None = None,
+    power: float = 1.0,
 ) -> Plan:
     """The arrays of `model`."""
     return factory.plan(
-        "alignment", data, signal(data), prior, default=DEFAULT_PRIOR, theta_prior=theta_prior, robust=robust
+        "alignment",
+        data,
+        signal(data),
+        prior,
+        default=DEFAULT_PRIOR,
+        theta_prior=theta_prior,
+        robust=robust,
+        power=power,
     )
 
 
@@ -60,10 +70,11 @@ def exact_posterior(
     theta_prior: Tensor | None = None,
     *,
     robust: bool | None = None,
+    power: float = 1.0,
 ) -> ExactPosterior:
     """θ's posterior under `model` with the same arguments, with all else integrated out."""
     return factory.exact_posterior(
-        signal(data), prior, default=DEFAULT_PRIOR, theta_prior=theta_prior, robust=robust
+        signal(data), prior, default=DEFAULT_PRIOR, theta_prior=theta_prior, robust=robust, power=power
     )
 
 

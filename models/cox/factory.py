@@ -42,6 +42,7 @@ def model(
     theta_prior: Tensor | None = None,
     *,
     robust: bool | None = None,
+    power: float = 1.0,
     cells: int | None = None,
 ) -> pm.Model:
     """Cox's model, λ(t | z) = exp(θ′z + r(t)), with a Gaussian process prior on the log hazard r.
@@ -55,6 +56,7 @@ def model(
             θ ~ N(0, 16 Cov(z)⁻¹).
         robust: Whether to calibrate the posterior to the robust variance. By default it is if the data have
             clusters or sampling weights, as in R's `coxph`, unless the prior has a fixed scale.
+        power: Below 1, the likelihood is raised to this power, which widens θ by about 1/√power.
         cells: The number of cells on which the hazard is constant. By default there are 64, or 128 from
             10,000 events and 256 from 200,000, and more if so few would bias θ.
 
@@ -63,7 +65,7 @@ def model(
         If the survival curve jumps, `jump_rate` is the log hazard across each jump. If θ needs it,
         `gamma_coef` weighs the covariates' mean over the risk set as a further part of r.
     """
-    return plan(data, prior, theta_prior, robust=robust, cells=cells).build()
+    return plan(data, prior, theta_prior, robust=robust, power=power, cells=cells).build()
 
 
 def plan(
@@ -72,6 +74,7 @@ def plan(
     theta_prior: Tensor | None = None,
     *,
     robust: bool | None = None,
+    power: float = 1.0,
     cells: int | None = None,
 ) -> Plan:
     """The arrays of `model`."""
@@ -99,7 +102,7 @@ def plan(
     if is_calibrated:
         solution = planning.calibrate(solution, Calibration(influence(data), units, design_effect=effect))
     details = Details(Source.of(data), sampling_weights=bool(data.attrs.get("sampling_weights")))
-    return planning.finish("cox", data, solution, details=details)
+    return planning.finish("cox", data, planning.temper(solution, power), details=details)
 
 
 def _specify(

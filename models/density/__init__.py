@@ -1,5 +1,6 @@
-"""Density estimation with p ∝ exp(w) on an interval, where θ is a linear functional of p."""
+"""Density estimation with p ∝ exp(w) on an interval, where θ is a linear functional of p or its squared norm."""
 
+from bvmzoo.models._truths.functionals import SquaredNorm
 from bvmzoo.models.density.contraction import distances, rate_bounds
 from bvmzoo.models.density.efficiency import efficient_gaussian, influence
 from bvmzoo.models.density.expansion import local
@@ -9,6 +10,7 @@ from bvmzoo.models.density.prediction import predict
 from bvmzoo.models.density.truths import Truth, prior_draw, simulate, truth
 
 __all__ = [
+    "SquaredNorm",
     "Truth",
     "data",
     "distances",

@@ -1,4 +1,4 @@
-"""The efficient Gaussian of a linear functional of a density: N(mean a(Xᵢ), Var a(X)/n)."""
+"""The efficient Gaussian of a functional of a density: N(mean a(Xᵢ), Var a(X)/n). For ∫p², a = 2p − θ."""
 
 from dataclasses import replace
 
@@ -8,7 +8,9 @@ import xarray as xr
 from bvmzoo.models import checks
 from bvmzoo.models._approx.influence import Influence
 from bvmzoo.models._robust.sandwich import of_equal_pulls
-from bvmzoo.models._truths import functions
+from bvmzoo.models._truths.functionals import is_squared_norm
+from bvmzoo.models.density import squared_norm
+from bvmzoo.models.density.inputs import Grid
 from bvmzoo.models.density.truths import POINTS, Truth
 from bvmzoo.models.records import Form, Gaussian
 
@@ -20,12 +22,18 @@ def efficient_gaussian(data: xr.Dataset, truth: Truth | None = None) -> Gaussian
 
 def influence(data: xr.Dataset, truth: Truth | None = None) -> Influence:
     """Each value's pull, (a(X) − θ)/n. The plug-in form is NaN if a is constant on the sample."""
-    a = checks.variables(data, ["influence"], "density")["influence"]
-    form: Form
-    if truth is None:
-        form, theta, variance = "plug-in", a.mean(), a.var(ddof=1) if np.ptp(a) else np.nan
+    x = checks.variables(data, ["x"], "density")["x"]
+    form: Form = "plug-in" if truth is None else "oracle"
+    if truth is not None:
+        a = truth.influence(x) if is_squared_norm(data) else data["influence"].values
+        theta = truth.theta
+        variance = truth.masses @ (truth.influence(POINTS) - theta) ** 2
+    elif is_squared_norm(data):
+        a, variance = squared_norm.estimate(x, Grid.of(data))
+        theta = a.mean()
     else:
-        form, theta = "oracle", truth.theta
-        variance = truth.masses @ (functions.values(truth.functional or np.asarray, POINTS) - theta) ** 2
+        a = checks.variables(data, ["influence"], "density")["influence"]
+        theta, variance = a.mean(), a.var(ddof=1) if np.ptp(a) else np.nan
     found = Influence.from_scores(form, at=theta, scores=(a - theta) / variance, covariance=variance / len(a))
-    return replace(found, robust=of_equal_pulls(found.pulls))
+    excess = a.var(ddof=1) / variance if form == "plug-in" and is_squared_norm(data) else 1.0
+    return replace(found, robust=of_equal_pulls(found.pulls / np.sqrt(excess)))

@@ -6,7 +6,7 @@ from scipy.special import logsumexp
 
 from bvmzoo.models import checks
 from bvmzoo.models._results.fit import Fit
-from bvmzoo.models._truths import cells, functions
+from bvmzoo.models._truths import cells
 from bvmzoo.models.density.prediction import fitted_law
 from bvmzoo.models.density.truths import Truth
 from bvmzoo.models.lan import Local
@@ -21,7 +21,7 @@ def local(data: xr.Dataset, truth: Truth) -> Local:
     )
     f0, influence = (
         np.log(mass * cells.COUNT),
-        functions.values(truth.functional or np.asarray, cells.MIDDLES) - truth.theta,
+        truth.influence(cells.MIDDLES) - truth.theta,
     )
     return Local(
         n=len(x),

@@ -11,6 +11,7 @@ from bvmzoo.models._terms import index, theta_priors
 from bvmzoo.models._terms.function import Function, Ladder, Processes
 from bvmzoo.models._terms.levels import Level
 from bvmzoo.models._terms.term import Blocked, Normal
+from bvmzoo.models._truths.functionals import is_squared_norm
 from bvmzoo.models.aliases import Tensor
 from bvmzoo.models.density.family import DensityFamily
 from bvmzoo.models.density.inputs import Details, Grid
@@ -28,6 +29,7 @@ def model(
     theta_prior: Tensor | None = None,
     *,
     robust: bool | None = None,
+    power: float = 1.0,
 ) -> pm.Model:
     """p = exp(w)/∫exp(w), with a Gaussian process prior on w.
 
@@ -38,12 +40,13 @@ def model(
         theta_prior: Must be None, because the prior on w sets that of θ.
         robust: Whether `compare` judges the fit against the robust Gaussian, as it does under a learned scale.
             The posterior is the same, because a density of free shape already has the robust variance.
+        power: Below 1, the likelihood is raised to this power, which widens θ by about 1/√power.
 
     Returns:
         A model with the variables `coef` and `theta`, and `scale` if it is learned. If the sample has point
         masses, `atom_log_odds` holds the log odds of each against the values that are not at one.
     """
-    return plan(data, prior, theta_prior, robust=robust).build()
+    return plan(data, prior, theta_prior, robust=robust, power=power).build()
 
 
 def plan(
@@ -52,6 +55,7 @@ def plan(
     theta_prior: Tensor | None = None,
     *,
     robust: bool | None = None,
+    power: float = 1.0,
 ) -> Plan:
     """The arrays of `model`."""
     theta_priors.refuse_for_functional(theta_prior)
@@ -72,9 +76,13 @@ def plan(
     ]
     if len(grid.atoms):
         terms.append(Level(name="atom_log_odds", loc=-2.0, sd=3.0, along={"atom": grid.atoms}))
-    family = DensityFamily(x, grid, functional=data["functional"].values)
+    family = DensityFamily(
+        x, grid, functional=data["functional"].values, is_squared_norm=is_squared_norm(data)
+    )
     solution = planning.solve(data, terms, family)._replace(calibrated=calibrates(robust, processes))
-    return planning.finish("density", data, solution, details=Details(data["x"].attrs["long_name"]))
+    return planning.finish(
+        "density", data, planning.temper(solution, power), details=Details(data["x"].attrs["long_name"])
+    )
 
 
 def paper_prior(alpha: float, brownian: bool = False) -> RLProcess:

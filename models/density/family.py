@@ -22,6 +22,7 @@ class DensityFamily:
     x: np.ndarray
     grid: Grid
     functional: np.ndarray
+    is_squared_norm: bool
     predictor: Normal = STANDARD
     noise: None = None
 
@@ -56,4 +57,5 @@ class DensityFamily:
             grid=self.grid._replace(**stored),
             basis=blocks[0].basis,
             functional=Stored("functional", self.functional),
+            is_squared_norm=self.is_squared_norm,
         )

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from bvmzoo.models import checks
 from bvmzoo.models._inputs import recording
 from bvmzoo.models._terms import index
-from bvmzoo.models._truths import functions
+from bvmzoo.models._truths import functionals, functions
+from bvmzoo.models._truths.functionals import Functional, SquaredNorm
 from bvmzoo.models.aliases import Array
 from bvmzoo.models.density.support import default_support
 
@@ -53,7 +54,7 @@ def data(
     x: ArrayLike,
     *,
     support: ArrayLike | None = None,
-    functional: functions.Function | None = None,
+    functional: Functional | None = None,
     missing: checks.Missing = "raise",
 ) -> xr.Dataset:
     """Check a sample.
@@ -64,8 +65,10 @@ def data(
             by up to a tenth where the sample tails off. It ends where the sample stops sharply. If no value is
             negative it does not pass 0, nor 1 or 100 if the values look like shares of that.
         functional: A function a, so that θ = E a(X). By default a(x) = x, and θ is the mean.
+            `SquaredNorm()` makes θ = ∫p².
         missing: "raise" refuses a missing or infinite value. "drop" leaves it out.
     """
+    functionals.checked(functional)
     sample = recording.sample(x, missing)
     if support is None:
         low, high = default_support(sample)
@@ -81,7 +84,7 @@ def data(
 
 
 def assemble(
-    sample: recording.Sample, low: float, high: float, functional: functions.Function | None, name: str
+    sample: recording.Sample, low: float, high: float, functional: Functional | None, name: str
 ) -> xr.Dataset:
     """The sample and how it was recorded, the cells on which the density is constant, and the functional."""
     x, (marks, steps), atoms = sample
@@ -96,21 +99,32 @@ def assemble(
     widths = np.diff(edges)
     closed = (np.abs((edges[1:] - widths / 2)[:, None] - atoms) < reach).any(axis=1)
 
-    functional = functional or np.asarray
-    inside = edges[:-1, None] + widths[:, None] * (np.arange(16) + 0.5) / 16
-    averages = functions.values(functional, inside.ravel()).reshape(inside.shape).mean(axis=1)
-    averages = np.append(averages, functions.values(functional, atoms) if len(atoms) else [])
-    if not np.ptp(averages):
-        raise ValueError("functional is constant on the support, so θ is known.")
-    return xr.Dataset(
+    data = xr.Dataset(
         {
             "x": ("point", x, {"long_name": name}),
-            "influence": ("point", functions.values(functional, x).copy()),
             "edges": ("edge", edges),
             "open_widths": ("cell", widths * ~closed),
             "marks": ("mark", marks),
             "steps": ("mark", steps),
             "atoms": ("atom", atoms),
-            "functional": ("cell_or_atom", averages),
         }
     )
+    if not isinstance(functional, SquaredNorm):
+        return _with_linear_functional(data, functional or np.asarray)
+    if len(atoms):
+        raise ValueError(
+            f"The sample has a point mass at {checks.listed(atoms, 3)}, so ∫p² is infinite. Leave those values out."
+        )
+    return data.assign(functional=("cell_or_atom", 1 / widths)).assign_attrs(squared_norm=1)
+
+
+def _with_linear_functional(data: xr.Dataset, functional: functions.Function) -> xr.Dataset:
+    """Add its value at each point, and its average on each cell and at each atom."""
+    edges, atoms = data["edges"].values, data["atoms"].values
+    inside = edges[:-1, None] + np.diff(edges)[:, None] * (np.arange(16) + 0.5) / 16
+    averages = functions.values(functional, inside.ravel()).reshape(inside.shape).mean(axis=1)
+    averages = np.append(averages, functions.values(functional, atoms) if len(atoms) else [])
+    if not np.ptp(averages):
+        raise ValueError("functional is constant on the support, so θ is known.")
+    at_points = functions.values(functional, data["x"].values).copy()
+    return data.assign(influence=("point", at_points), functional=("cell_or_atom", averages))

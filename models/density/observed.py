@@ -149,12 +149,16 @@ class DensityLaw(NamedTuple):
 
 
 class DensityData(NamedTuple):
-    """The sample, its grid, w's basis on the cells, and the functional's average on each cell and at each atom."""
+    """The sample, its grid, w's basis on the cells, and the functional's average on each cell and at each atom.
+
+    For the squared norm, `functional` is 1 over each cell's width.
+    """
 
     x: Array
     grid: Grid
     basis: Array
     functional: Array
+    is_squared_norm: bool
 
     def add(self, variables: Variables) -> None:
         law = DensityLaw(
@@ -164,5 +168,6 @@ class DensityData(NamedTuple):
             grid=self.grid,
             n=pm.modelcontext(None).dim_lengths["point"],
         )
-        pm.Deterministic("theta", (law.masses * self.functional).sum())
-        observe("x", self.x, law, dim="point")
+        masses = law.masses**2 if self.is_squared_norm else law.masses
+        pm.Deterministic("theta", (masses * self.functional).sum())
+        observe("x", self.x, law, dim="point", power=variables.power)

@@ -10,7 +10,8 @@ from scipy.special import softmax
 
 from bvmzoo.models import checks
 from bvmzoo.models._inputs.recording import EXACT, Sample
-from bvmzoo.models._truths import functions
+from bvmzoo.models._truths import functionals, functions
+from bvmzoo.models._truths.functionals import Functional, SquaredNorm
 from bvmzoo.models._truths.violations import NO_VIOLATIONS, Violations
 from bvmzoo.models.aliases import Seed
 from bvmzoo.models.contract import PriorDraw
@@ -27,13 +28,13 @@ class Truth:
 
     Attributes:
         function: The log density up to a constant, taking and returning arrays.
-        functional: A function a, so that θ = E a(X). By default θ is the mean.
+        functional: A function a, so that θ = E a(X). By default θ is the mean. Or `SquaredNorm()`.
         beta: The regularity, if it is known. It gives the rate that the theory predicts.
         violations: How the values depend on each other.
     """
 
     function: functions.Function
-    functional: functions.Function | None = None
+    functional: Functional | None = None
     beta: float | None = None
     violations: Violations = field(default=NO_VIOLATIONS, kw_only=True)
 
@@ -45,7 +46,13 @@ class Truth:
     @property
     def theta(self) -> float:
         """θ₀."""
-        return float(self.masses @ functions.values(self.functional or np.asarray, POINTS))
+        return float(self.masses @ self.influence(POINTS))
+
+    def influence(self, x: np.ndarray) -> np.ndarray:
+        """θ₀ plus the efficient influence function: a(x), or 2p₀(x) − θ₀ for the squared norm."""
+        if isinstance(self.functional, SquaredNorm):
+            return 2 * self.density(x) - self.masses @ self.masses * len(POINTS)
+        return functions.values(self.functional or np.asarray, x)
 
     def density(self, x: np.ndarray) -> np.ndarray:
         """p₀ at x."""
@@ -67,7 +74,7 @@ def truth(
     beta: float = 2.0,
     theta: float | None = None,
     *,
-    functional: functions.Function | None = None,
+    functional: Functional | None = None,
     serial_noise: float = 0.0,
 ) -> Truth:
     """A truth whose log density has Hölder regularity β. Given `theta`, it is tilted until θ₀ has that value.
@@ -75,6 +82,11 @@ def truth(
     `serial_noise` is the correlation of successive values, in a normal copula.
     """
     violations = Violations(serial_noise=serial_noise)
+    functionals.checked(functional)
+    if isinstance(functional, SquaredNorm):
+        if theta is not None:
+            raise ValueError("The squared norm of a ready truth cannot be set. Leave theta out.")
+        return Truth(functions.Holder(beta), functional, beta, violations=violations)
 
     def tilted(slope: float) -> Truth:
         return Truth(

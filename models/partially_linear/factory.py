@@ -11,6 +11,7 @@ from bvmzoo.models import checks, planning
 from bvmzoo.models._approx import exact
 from bvmzoo.models._approx.approximation import UNSCALED
 from bvmzoo.models._approx.conjugate import Hyperparameters
+from bvmzoo.models._approx.laplace import Noise
 from bvmzoo.models._families.gaussian import GaussianFamily
 from bvmzoo.models._graph.plan import Plan
 from bvmzoo.models._graph.trees import Stored
@@ -42,6 +43,7 @@ def model(
     theta_prior: Tensor | None = None,
     *,
     robust: bool | None = None,
+    power: float = 1.0,
 ) -> pm.Model:
     """y = θ′z + f(x) + noise, with a Gaussian process prior on f and unknown noise.
 
@@ -54,11 +56,12 @@ def model(
             θ ~ N(0, 100 Var(y) Cov(z)⁻¹).
         robust: Whether to calibrate the posterior to the robust variance, which allows for unequal variances,
             clusters and sampling weights. By default it is, unless the prior has a fixed scale.
+        power: Below 1, the likelihood is raised to this power, which widens θ by about 1/√power.
 
     Returns:
         A model with the variables `theta`, `coef` and `noise`, and `scale` and `level` if learned.
     """
-    return plan(data, prior, theta_prior, robust=robust).build()
+    return plan(data, prior, theta_prior, robust=robust, power=power).build()
 
 
 class _Specification(NamedTuple):
@@ -100,13 +103,14 @@ def plan(
     theta_prior: Tensor | None = None,
     *,
     robust: bool | None = None,
+    power: float = 1.0,
 ) -> Plan:
     """The arrays of `model`."""
     specified = _specify(data, prior, theta_prior)
     return planning.finish(
         "partially_linear",
         data,
-        specified.solve(data, robust=robust, with_functions=True),
+        planning.temper(specified.solve(data, robust=robust, with_functions=True), power),
         details=Details(names=[data[name].attrs["long_name"] for name in ("x", "y")]),
         extras=[Stored("pilot", specified.linear.pilot)],
     )
@@ -114,12 +118,13 @@ def plan(
 
 @checks.checks_keywords
 def exact_posterior(
-    data: xr.Dataset, prior: Prior | None = None, *, robust: bool | None = None
+    data: xr.Dataset, prior: Prior | None = None, *, robust: bool | None = None, power: float = 1.0
 ) -> ExactPosterior:
-    """θ's posterior under `model(data, prior, robust=robust)`, with all else integrated out."""
+    """θ's posterior under `model` with the same arguments, with all else integrated out."""
     specified = _specify(data, prior, None)
-    solution = specified.solve(data, robust=robust, with_functions=False)
-    noise = specified.family.noise
+    specified.function.processes.require_gaussian()
+    solution = planning.temper(specified.solve(data, robust=robust, with_functions=False), power)
+    noise = cast(Noise, solution.family.noise)
     each = []
     for found in solution.each:
         theta, function, *level = found.blocks

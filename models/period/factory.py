@@ -21,6 +21,7 @@ def model(
     theta_prior: Tensor | None = None,
     *,
     robust: bool | None = None,
+    power: float = 1.0,
 ) -> pm.Model:
     """y(t) = f((t − t̄)/θ) + noise, with a series prior on f. t̄ is the middle of the times.
 
@@ -32,11 +33,12 @@ def model(
             or uniform if the model is not calibrated.
         robust: Whether to learn the noise from the residuals (a factor and jitter on quoted errors, and serial
             noise) and calibrate θ's width to them. None does so unless the prior has a fixed scale.
+        power: Below 1, the likelihood is raised to this power, which widens θ by about 1/√power.
 
     Returns:
         A model with the variables `theta` and `coef`, and `scale`, `level` and `noise` where they are unknown.
     """
-    return plan(data, prior, theta_prior, robust=robust).build()
+    return plan(data, prior, theta_prior, robust=robust, power=power).build()
 
 
 def plan(
@@ -45,10 +47,18 @@ def plan(
     theta_prior: Tensor | None = None,
     *,
     robust: bool | None = None,
+    power: float = 1.0,
 ) -> Plan:
     """The arrays of `model`."""
     return factory.plan(
-        "period", data, signal(data), prior, default=DEFAULT_PRIOR, theta_prior=theta_prior, robust=robust
+        "period",
+        data,
+        signal(data),
+        prior,
+        default=DEFAULT_PRIOR,
+        theta_prior=theta_prior,
+        robust=robust,
+        power=power,
     )
 
 
@@ -59,10 +69,11 @@ def exact_posterior(
     theta_prior: Tensor | None = None,
     *,
     robust: bool | None = None,
+    power: float = 1.0,
 ) -> ExactPosterior:
     """θ's posterior under `model` with the same arguments, with all else integrated out."""
     return factory.exact_posterior(
-        signal(data), prior, default=DEFAULT_PRIOR, theta_prior=theta_prior, robust=robust
+        signal(data), prior, default=DEFAULT_PRIOR, theta_prior=theta_prior, robust=robust, power=power
     )
 
 

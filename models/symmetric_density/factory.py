@@ -5,6 +5,7 @@ import pymc as pm
 import xarray as xr
 
 from bvmzoo.models import checks, planning
+from bvmzoo.models._approx.ladder import warn_if_at_top
 from bvmzoo.models._graph.plan import Plan
 from bvmzoo.models._graph.trees import Stored
 from bvmzoo.models._inputs.recording import Rounding
@@ -31,6 +32,7 @@ def model(
     theta_prior: Tensor | None = None,
     *,
     robust: bool | None = None,
+    power: float = 1.0,
 ) -> pm.Model:
     """x has the density f(x − θ), where f is Student's density times the exponential of an even process.
 
@@ -41,11 +43,12 @@ def model(
             within the range of the sample.
         robust: Whether `compare` judges the fit against the robust Gaussian, as it does under a learned scale.
             The posterior is the same, because a density of free shape already has the robust variance.
+        power: Below 1, the likelihood is raised to this power, which widens θ by about 1/√power.
 
     Returns:
         A model with the variables `theta` and `coef`, and `scale` if it is learned.
     """
-    return plan(data, prior, theta_prior, robust=robust).build()
+    return plan(data, prior, theta_prior, robust=robust, power=power).build()
 
 
 def plan(
@@ -54,6 +57,7 @@ def plan(
     theta_prior: Tensor | None = None,
     *,
     robust: bool | None = None,
+    power: float = 1.0,
 ) -> Plan:
     """The arrays of `model`."""
     x = checks.variables(data, ["x"], "symmetric_density")["x"]
@@ -63,7 +67,7 @@ def plan(
     base = np.array(data.attrs["base"], dtype=float)
     step, unit = data.attrs["step"], base[2]
     rounding = Rounding(marks=np.array([data.attrs["mark"]]), steps=np.array([step]))
-    sample = Sample(*tally(x, rounding), nodes=nodes(step, unit), base=base)
+    sample = Sample(*tally(x, rounding), nodes=nodes(step, unit), base=base, power=checks.power(power))
     # The shortest wave is πunit/size long, and one shorter than the step averages to nothing.
     ladder = Ladder(_SIZES, resolution=np.pi * unit / step if step else len(np.unique(x)) / 3)
     guess, knots = _first_scan(x, theta_priors.window(theta_prior, (x.min(), x.max()), circular=False))
@@ -75,6 +79,7 @@ def plan(
         guess=guess,
     )
     each = [search.approximate(process) for process in processes.components]
+    warn_if_at_top(each, processes.weights)
     if theta_prior is not None:
         mean, sd = efficient_gaussian(data).to_dataframe()[["mean", "sd"]].to_numpy().T
         theta_priors.warn_if_excluded(theta_prior, mean, sd, labels=np.array(["theta"]))
@@ -94,6 +99,7 @@ def plan(
         theta_prior=theta_prior,
         details=details,
         calibrated=calibrates(robust, processes),
+        power=power,
     )
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bvmzoo.models._approx import ladder, laplace, newton, scan
+from bvmzoo.models._approx import heavy_tails, ladder, laplace, newton, scan
 from bvmzoo.models._approx.approximation import Approximation
-from bvmzoo.models._approx.quadratic import Quadratic
+from bvmzoo.models._approx.quadratic import Conditional, Quadratic
 from bvmzoo.models._families.logistic import Factors, Intervals, Logistic
 from bvmzoo.models._terms.function import Function
 from bvmzoo.models._terms.term import STANDARD, Block, Normal
@@ -25,23 +25,26 @@ class Sample(NamedTuple):
         counts: The number of values in each interval. It is empty for exact values.
         nodes: The rule that averages over an interval.
         base: The base density's width and power, and the unit of the process's index.
+        power: The power of the likelihood.
     """
 
     x: np.ndarray
     counts: np.ndarray
     nodes: np.ndarray
     base: np.ndarray
+    power: float = 1.0
 
     def given(self, thetas: np.ndarray, size: int) -> tuple[np.ndarray, Logistic]:
         """At each θ, the part of the log-likelihood that is free of the coefficients, and the rest."""
         normaliser = partial(Logistic, design=cell_basis(size), log_widths=log_widths(self.base))
         if not len(self.counts):
-            found = np.array([sums(self.x, theta, *self.base, size)[0] for theta in thetas])
-            return found[:, 0], normaliser(statistic=found[:, 1:], n=len(self.x))
+            found = self.power * np.array([sums(self.x, theta, *self.base, size)[0] for theta in thetas])
+            return found[:, 0], normaliser(statistic=found[:, 1:], n=self.power * len(self.x))
         points = self.x[:, None] + self.nodes[0] - thetas[:, None, None]
         log_base, waves = log_base_and_waves(points, self.base, size)
-        intervals = Intervals(self.counts, waves, log_base + self.nodes[1])
-        rest = normaliser(statistic=np.zeros((len(thetas), size)), n=self.counts.sum(), intervals=intervals)
+        counts = self.power * self.counts
+        intervals = Intervals(counts, waves, log_base + self.nodes[1])
+        rest = normaliser(statistic=np.zeros((len(thetas), size)), n=counts.sum(), intervals=intervals)
         return np.zeros(len(thetas)), rest
 
 
@@ -81,6 +84,10 @@ class Marginal:
     @property
     def scales(self) -> Sequence[Normal]:
         return self.given.scales
+
+    @property
+    def conditionals(self) -> Sequence[Conditional]:
+        return self.given.conditionals
 
     @property
     def freedom(self) -> float:
@@ -149,6 +156,7 @@ class Search:
     def approximate(self, process: Process) -> Approximation:
         """Where the posterior lies under one process."""
         found = ladder.climb([(self.function.ladder, process)], partial(self._fit, process))
+        found = heavy_tails.settled(found, lambda blocks, last: self._refit(blocks[0], last))
         table = scan.tabulate(found.log_marginal, found.knots, scan.FINE, most=1000)
         return scan.approximation(found, table, window=(self.knots[0], self.knots[-1]))
 

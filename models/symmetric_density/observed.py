@@ -201,4 +201,4 @@ class SampleData(NamedTuple):
             nodes=self.nodes,
             n=pm.modelcontext(None).dim_lengths["point"],
         )
-        observe("x", self.x, law, dim="point")
+        observe("x", self.x, law, dim="point", power=variables.power)

@@ -22,6 +22,7 @@ def model(
     theta_prior: Tensor | None = None,
     *,
     robust: bool | None = None,
+    power: float = 1.0,
 ) -> pm.Model:
     """y(t) = level + f((t − θ)/period) + noise, with a cosine series prior on the even function f.
 
@@ -32,11 +33,12 @@ def model(
             because θ + period/2 is a centre too.
         robust: Whether to learn the noise from the residuals (a factor and jitter on quoted errors, and serial
             noise) and calibrate θ's width to them. None does so unless the prior has a fixed scale.
+        power: Below 1, the likelihood is raised to this power, which widens θ by about 1/√power.
 
     Returns:
         A model with the variables `theta` and `coef`, and `scale`, `level` and `noise` where they are unknown.
     """
-    return plan(data, prior, theta_prior, robust=robust).build()
+    return plan(data, prior, theta_prior, robust=robust, power=power).build()
 
 
 def plan(
@@ -45,10 +47,18 @@ def plan(
     theta_prior: Tensor | None = None,
     *,
     robust: bool | None = None,
+    power: float = 1.0,
 ) -> Plan:
     """The arrays of `model`."""
     return factory.plan(
-        "symmetry", data, signal(data), prior, default=DEFAULT_PRIOR, theta_prior=theta_prior, robust=robust
+        "symmetry",
+        data,
+        signal(data),
+        prior,
+        default=DEFAULT_PRIOR,
+        theta_prior=theta_prior,
+        robust=robust,
+        power=power,
     )
 
 
@@ -59,10 +69,11 @@ def exact_posterior(
     theta_prior: Tensor | None = None,
     *,
     robust: bool | None = None,
+    power: float = 1.0,
 ) -> ExactPosterior:
     """θ's posterior under `model` with the same arguments, with all else integrated out."""
     return factory.exact_posterior(
-        signal(data), prior, default=DEFAULT_PRIOR, theta_prior=theta_prior, robust=robust
+        signal(data), prior, default=DEFAULT_PRIOR, theta_prior=theta_prior, robust=robust, power=power
     )
 
 

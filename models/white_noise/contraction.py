@@ -10,8 +10,8 @@ from scipy.special import softmax
 from bvmzoo.models._results.fit import Fit
 from bvmzoo.models._truths.bounds import theory_bounds
 from bvmzoo.models.aliases import Seed
-from bvmzoo.models.white_noise.factory import Specification
 from bvmzoo.models.white_noise.inputs import Spectrum
+from bvmzoo.models.white_noise.specification import Specification
 from bvmzoo.models.white_noise.truths import Truth, padded
 from bvmzoo.priors import Prior, SeriesProcess
 
@@ -38,9 +38,9 @@ def distances(
         draws: How many exact draws to take.
         seed: For the exact draws.
     """
-    n = Spectrum.of(data).n
     if fit is not None:
         view = Fit(fit, "white_noise")
+        n = Spectrum.of(data).n * float(fit["constant_data"].dataset.get("power", 1.0))
         coef = view.draws("coef")
         scale = view.draws("scale") if view.has("scale") else np.ones(len(coef))
         level = view.level()
@@ -61,29 +61,17 @@ def _exact_squares(
 ) -> np.ndarray:
     """Draws of the squared distance. The component and the hyperparameters are drawn first, from their grid."""
     specified = Specification.of(data, prior)
-    x, n = specified.family.spectrum.x, specified.family.spectrum.n
-    nodes, log_weights = [], []
-    for (*levels, series), weight in zip(
-        specified.exact_blocks(), specified.function.processes.weights, strict=True
-    ):
-        found = specified.integrate([*levels, series])
-        process = cast(SeriesProcess, series.process)
-        scales = np.exp(found.nodes.scale) * (1.0 if process.scale == "learn" else process.scale)
-        nodes += [(process, levels, *pair) for pair in zip(scales, np.exp(found.nodes.noise), strict=True)]
-        log_weights.append(found.log_weights + np.log(weight))
+    x = specified.family.spectrum.x
+    nodes, log_weights = specified.nodes()
     # One node needs no draw, which leaves the random numbers of a fixed prior to the coefficients alone.
     counts = rng.multinomial(draws, softmax(np.concatenate(log_weights))) if len(nodes) > 1 else [draws]
     squares = []
-    for (process, levels, scale, noise), count in zip(nodes, counts, strict=True):
+    for node, count in zip(nodes, counts, strict=True):
         if not count:
             continue
-        prior_mean, informed = np.zeros(len(x)), n * (scale * process.sd(len(x)) / noise) ** 2
-        for level in levels:
-            prior_mean[0], informed[0] = level.prior_mean, informed[0] + n * (level.sd / noise) ** 2
-        share = informed / (1 + informed)
-        bias = prior_mean + share * (x - prior_mean) - padded(truth.coefficients, len(x))
-        drawn = _squared_norms(bias, noise * np.sqrt(share / n), count, rng)
-        squares.append(drawn + _tail(process, scale, truth, n / noise**2, len(x)))
+        mean, sd = node.posterior(x)
+        drawn = _squared_norms(mean - padded(truth.coefficients, len(x)), sd, count, rng)
+        squares.append(drawn + _tail(cast(SeriesProcess, node.process), node.scale, truth, node.n, len(x)))
     return rng.permutation(np.concatenate(squares))
 
 
@@ -101,7 +89,7 @@ def _tail(process: SeriesProcess, scale: float, truth: Truth, n: float, size: in
     sd = scale * process.sd(count)
     # Past the summed terms, the prior's power law is integrated.
     later = np.geomspace(1, 1e40, 4000)
-    beyond = sd[-1] * later ** (-0.5 - process.alpha) * (process.fixed_terms is None)
+    beyond = sd[-1] * later ** (-0.5 - process.fixed_alpha) * (process.fixed_terms is None)
     share, last = (n * x**2 / (1 + n * x**2) for x in (sd[size:], beyond))
     squares = ((1 - share) * padded(truth.coefficients, count)[size:]) ** 2 + share * (1 + share) / n
     rest = (1 - last[0]) ** 2 * truth.rest + count * np.trapezoid(

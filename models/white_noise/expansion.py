@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 
 from bvmzoo.models._results.fit import Fit
+from bvmzoo.models._truths.functionals import is_squared_norm
 from bvmzoo.models.lan import Local
 from bvmzoo.models.white_noise.inputs import Spectrum
 from bvmzoo.models.white_noise.truths import Truth, padded
@@ -15,6 +16,8 @@ def local(data: xr.Dataset, truth: Truth) -> Local:
     """The expansion in sequence space: `points` are the indices j. γ is −a/‖a‖² for the functional a."""
     x, sd, functional = (values[:_MOST_TERMS] for values in Spectrum.of(data))
     n, f0 = sd[0] ** -2, padded(truth.coefficients, len(x))
+    if is_squared_norm(data):
+        functional = padded(truth.weights, len(x))
 
     def draws(idata: xr.DataTree) -> np.ndarray:
         fit = Fit(idata)

@@ -46,6 +46,7 @@ class SequenceFamily:
 
     spectrum: Spectrum
     known_noise: bool
+    is_squared_norm: bool
     stretch: Stretch | None = None
 
     @cached_property
@@ -77,15 +78,19 @@ class SequenceFamily:
 
     def with_theta(self, found: Approximation) -> Approximation:
         """The approximation, with the functional's value and about its posterior sd."""
-        weights = self.spectrum.functional[: found.blocks[-1].size]
-        variance = weights**2 @ found.conditionals[-1].variances.ravel()
-        return replace(found, theta=weights @ signal(found.coefs), theta_sd=np.sqrt(variance))
+        f, variances = signal(found.coefs), found.conditionals[-1].variances.ravel()
+        if self.is_squared_norm:
+            variance = np.sum(4 * f**2 * variances + 2 * variances**2)
+            return replace(found, theta=np.sum(f**2 + variances), theta_sd=np.sqrt(variance))
+        weights = self.spectrum.functional[: len(f)]
+        return replace(found, theta=weights @ f, theta_sd=np.sqrt(weights**2 @ variances))
 
     def observation(self, blocks: Sequence[Block], best: Approximation) -> _SequenceData:
         return _SequenceData(
             x=Stored("x_data", self.spectrum.x, ("coefficient",)),
             sd=Stored("sd", self.spectrum.sd, ("coefficient",)),
             functional=Stored("functional", self.spectrum.functional[: blocks[-1].size]),
+            is_squared_norm=self.is_squared_norm,
             stretch=self.stretch
             and Stretch(self.stretch.centre, Stored("stretch", np.array(self.stretch.factor))),
         )
@@ -95,15 +100,18 @@ class _SequenceData(NamedTuple):
     x: Array
     sd: Array
     functional: Array
+    is_squared_norm: bool
     stretch: Stretch | None
 
     def add(self, variables: Variables) -> None:
         coefs = variables.coefs
         f = pt.inc_subtensor(coefs["coef"][0], coefs["level"]) if "level" in coefs else coefs["coef"]
-        theta = (self.functional * f).sum()
+        theta = (f**2 if self.is_squared_norm else self.functional * f).sum()
         pm.Deterministic("theta", theta if self.stretch is None else self.stretch(as_uncalibrated(theta)))
         mean = _Padded(f, like_x=self.sd, like_f=self.functional)
-        observe("x", self.x, NormalLaw(mean, variables.noise, self.sd), dim="coefficient")
+        observe(
+            "x", self.x, NormalLaw(mean, variables.noise, self.sd), dim="coefficient", power=variables.power
+        )
 
 
 class _Head(NamedTuple):

@@ -9,11 +9,15 @@ from numpy.typing import ArrayLike
 
 from bvmzoo.models import checks
 from bvmzoo.models._inputs import wild
-from bvmzoo.models._truths import functions
+from bvmzoo.models._truths import functionals, functions
+from bvmzoo.models._truths.functionals import Functional, SquaredNorm
 
 
 class Spectrum(NamedTuple):
-    """The coefficients Xⱼ, the sd of each at a noise of 1, and the functional's coefficients."""
+    """The coefficients Xⱼ, the sd of each at a noise of 1, and the functional's coefficients.
+
+    For the squared norm, `functional` is an estimate of its gradient 2f.
+    """
 
     x: np.ndarray
     sd: np.ndarray
@@ -43,7 +47,7 @@ def data(
     t: ArrayLike | None = None,
     *,
     noise: float | None = None,
-    functional: functions.Function | None = None,
+    functional: Functional | None = None,
 ) -> xr.Dataset:
     """Check a regularly sampled signal. N samples with noise σ are white noise with n = N/σ².
 
@@ -52,6 +56,7 @@ def data(
         t: Their evenly spaced times, in any order. By default they are 0, 1/N, 2/N and so on.
         noise: The standard deviation σ of each sample's noise. By default it is unknown.
         functional: A function a of the times. θ is the average of a × f. By default a = 1, and θ is f's mean.
+            `SquaredNorm()` makes θ the average of f².
     """
     columns = checks.columns({"y": y} | ({} if t is None else {"t": t}))
     count = len(columns["y"])
@@ -69,12 +74,35 @@ def data(
     if checks.is_constant(values):
         raise ValueError("y is constant, so there is no signal to estimate.")
     wild.warn_of_codes(values, "y")
+    sd = (1.0 if noise is None else checks.positive(noise, "noise")) / np.sqrt(count)
+    axis = {"start": times[0], "length": count * step, "names": [checks.label(t, "t"), checks.label(y, "f")]}
+    weights = _weights(functional, times)
+    return assemble(coefficients(values), sd, weights, known_noise=noise is not None).assign_attrs(axis)
+
+
+def _weights(functional: Functional | None, times: np.ndarray) -> np.ndarray | SquaredNorm:
+    functionals.checked(functional)
+    if isinstance(functional, SquaredNorm):
+        return functional
     weights = coefficients(functions.values(functional or np.ones_like, times))
     if not weights.any():
         raise ValueError("functional is 0 at every time, so θ is 0.")
-    sd = (1.0 if noise is None else checks.positive(noise, "noise")) / np.sqrt(count)
-    axis = {"start": times[0], "length": count * step, "names": [checks.label(t, "t"), checks.label(y, "f")]}
-    return assemble(coefficients(values), sd, weights).assign_attrs(axis, known_noise=int(noise is not None))
+    return weights
+
+
+def noise_variance(x: np.ndarray, sd: float, *, known_noise: bool) -> float:
+    """That of one coefficient. If it is unknown, the upper half of the spectrum gives it."""
+    return sd**2 if known_noise else float(np.mean(x[len(x) // 2 :] ** 2))
+
+
+def _squared_norms_gradient(x: np.ndarray, sd: float, *, known_noise: bool) -> np.ndarray:
+    """2Xⱼ for the first 8√n coefficients, with n in units of the signal's variance, and then zeros.
+
+    Those left out add a bias of order n^(−β), which is negligible if β > 1/2.
+    """
+    signal_to_noise = np.sum(x[1:] ** 2 / noise_variance(x, sd, known_noise=known_noise) - 1)
+    count = min(int(8 * np.sqrt(max(signal_to_noise, 4))), len(x) if known_noise else len(x) // 2)
+    return 2 * x * (np.arange(len(x)) < count)
 
 
 def coefficients(values: np.ndarray) -> np.ndarray:
@@ -89,10 +117,15 @@ def samples(coefficients: np.ndarray) -> np.ndarray:
     return np.fft.irfft(np.append(coefficients[0], waves), len(coefficients)) * len(coefficients)
 
 
-def assemble(x: np.ndarray, sd: float, functional: np.ndarray) -> xr.Dataset:
+def assemble(
+    x: np.ndarray, sd: float, functional: np.ndarray | SquaredNorm, *, known_noise: bool = True
+) -> xr.Dataset:
     """The Dataset that every function of the model reads: Xⱼ, its noise, and the functional's coefficients."""
+    attrs = {"start": 0.0, "length": 1.0, "names": ["t", "f"], "known_noise": int(known_noise)}
+    if isinstance(functional, SquaredNorm):
+        functional = _squared_norms_gradient(x, sd, known_noise=known_noise)
+        attrs["squared_norm"] = 1
     columns = x, np.full(len(x), sd), functional
-    attrs = {"start": 0.0, "length": 1.0, "names": ["t", "f"], "known_noise": 1}
     return xr.Dataset(
         {name: ("coefficient", column) for name, column in zip(Spectrum._fields, columns, strict=True)},
         attrs=attrs,

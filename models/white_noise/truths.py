@@ -8,7 +8,8 @@ import numpy as np
 import xarray as xr
 
 from bvmzoo.models import checks
-from bvmzoo.models._truths import functions
+from bvmzoo.models._truths import functionals, functions
+from bvmzoo.models._truths.functionals import Functional, SquaredNorm
 from bvmzoo.models._truths.violations import NO_VIOLATIONS, Violations
 from bvmzoo.models.aliases import Seed
 from bvmzoo.models.contract import PriorDraw
@@ -24,19 +25,20 @@ class Truth:
 
     Attributes:
         coefficients: f₀'s coefficients in the basis 1, √2 cos 2πt, √2 sin 2πt, ..., or f₀ as a function.
-        functional: A function a on [0, 1], so that θ = ∫ a f. By default a = 1.
+        functional: A function a on [0, 1], so that θ = ∫ a f. By default a = 1. Or `SquaredNorm()`.
         rest: The squared norm of the coefficients past those given.
         beta: The regularity, if it is known. It gives the rate that the theory predicts.
         violations: How the noise breaks the model's assumptions.
     """
 
     coefficients: Any
-    functional: functions.Function | None = None
+    functional: Functional | None = None
     rest: float = 0.0
     beta: float | None = None
     violations: Violations = field(default=NO_VIOLATIONS, kw_only=True)
 
     def __post_init__(self) -> None:
+        functionals.checked(self.functional)
         given = self.coefficients
         object.__setattr__(
             self, "coefficients", _expansion(given) if callable(given) else functions.coefficients(given)
@@ -44,12 +46,16 @@ class Truth:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """The functional's coefficients."""
+        """The coefficients of the functional's gradient at f₀."""
+        if isinstance(self.functional, SquaredNorm):
+            return 2 * self.coefficients
         return np.ones(1) if self.functional is None else _expansion(self.functional)
 
     @property
     def theta(self) -> float:
         """θ₀."""
+        if isinstance(self.functional, SquaredNorm):
+            return float(self.coefficients @ self.coefficients + self.rest)
         return float(self.weights @ padded(self.coefficients, len(self.weights)))
 
     def function(self, t: np.ndarray) -> np.ndarray:
@@ -81,7 +87,7 @@ def truth(
     theta: float | None = None,
     *,
     kind: Literal["power", "sobolev", "worst", "spike"] = "power",
-    functional: functions.Function | None = None,
+    functional: Functional | None = None,
     alpha: float | None = None,
     n: float | None = None,
     unequal_variances: float = 0.0,
@@ -93,7 +99,7 @@ def truth(
 
     Args:
         beta: The regularity.
-        theta: If given, f₀ is moved along the functional until θ₀ has this value.
+        theta: If given, f₀ is moved along the functional's gradient until θ₀ has this value.
         kind: "power" has f₀ⱼ = j^(−1/2−β): every Sobolev order below β, and rates with no log factor.
             "sobolev" divides that by 1 + log j, and has order β. "worst" is the worst case of Theorem 2.
             "spike" is Remark 2's single coefficient j^(−β), at j = ⌈n^(1/(2α+1))⌉.
@@ -125,8 +131,16 @@ def truth(
     found = Truth(values, functional, rest, beta, violations=violations)
     if theta is None:
         return found
+    if isinstance(functional, SquaredNorm):
+        ratio = checks.positive(theta, "theta") / found.theta
+        return replace(found, coefficients=np.sqrt(ratio) * values, rest=ratio * rest)
     size, step = max(len(values), len(found.weights)), (theta - found.theta) / (found.weights @ found.weights)
     return replace(found, coefficients=padded(values, size) + step * padded(found.weights, size))
+
+
+def worst_truth(n: float, alpha: float, beta: float) -> Truth:
+    """Remark 2's worst truth at this sample size. As a study's `truth=`, it moves with n."""
+    return truth(beta, kind="spike", alpha=alpha, n=n)
 
 
 @checks.checks_keywords
@@ -139,6 +153,8 @@ def simulate(truth: Truth, n: int, seed: Seed = None) -> xr.Dataset:
         # Only white noise is the same in time as in the basis.
         noise = coefficients(noise) * np.sqrt(size)
     x = padded(truth.coefficients, size) + noise / np.sqrt(n)
+    if isinstance(truth.functional, SquaredNorm):
+        return assemble(x, n**-0.5, truth.functional)
     return assemble(x, n**-0.5, padded(truth.weights, size))
 
 

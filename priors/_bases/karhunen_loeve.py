@@ -51,7 +51,9 @@ def gauss_legendre(count: int) -> tuple[Array, Array]:
 
 def orthonormal_polynomials(t: Array, count: int) -> Array:
     """The first Legendre polynomials of [0, 1], each with norm 1."""
-    return np.polynomial.legendre.legvander(2 * t - 1, count - 1) * np.sqrt(2 * np.arange(count) + 1)
+    return np.polynomial.legendre.legvander(2 * t - 1, count - 1).astype(float) * np.sqrt(
+        2.0 * np.arange(count) + 1
+    )
 
 
 def legendre_integrals(t: Array, order: float, count: int) -> Array:

@@ -73,5 +73,5 @@ def _basis(alpha: float, length_scale: float, size: int) -> Basis:
 def _continued(sd: Array, alpha: float, length_scale: float) -> Array:
     """Replace the values that rounding hides: far out, σₖ² is proportional to S(πk)."""
     last = np.flatnonzero(sd > _RESOLVED * sd[0]).max()
-    logs = log_spectral_density(np.pi * np.arange(last + 1, sd.size + 1), alpha, length_scale)
+    logs = log_spectral_density(np.pi * np.arange(last + 1, sd.size + 1).astype(float), alpha, length_scale)
     return np.r_[sd[:last], sd[last] * np.exp((logs - logs[0]) / 2)]

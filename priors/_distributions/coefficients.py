@@ -21,7 +21,6 @@ from bvmzoo.priors._distributions.linear import (
     scaled_logp,
 )
 from bvmzoo.priors._laws import NORMAL, Law
-from bvmzoo.priors.process import Process
 
 
 class CoefficientsRV(LinearRV):
@@ -164,25 +163,6 @@ def coefficients_dist(law: Law, sd: Parameter, scale: Parameter = 1, **kwargs: A
     if law.name == "laplace":
         return LaplaceCoefficients.dist(sd, scale, **kwargs)
     return StudentCoefficients.dist(sd, scale, law.nu, **kwargs)
-
-
-class ProcessCoefficients(Continuous):
-    """The first coefficients of any process, as one random vector. `process.design` takes them to f.
-
-    Args:
-        process: A `Process`, built in or your own.
-        n_terms: The number of coefficients. By default the process's own, or 64 of an infinite one.
-        scale: Replaces the process's scale. It may be symbolic, and its axes are batch axes.
-    """
-
-    @classmethod
-    def dist(
-        cls, process: Process, n_terms: int | None = None, scale: Parameter | None = None, **kwargs: Any
-    ) -> TensorVariable:
-        if not isinstance(process, Process):
-            raise ValueError(f"process must be a Process, such as a MaternProcess, not {process!r}.")
-        sd = process.sd(process.size_or_default(n_terms))
-        return coefficients_dist(process.law, sd, process.fixed_scale if scale is None else scale, **kwargs)
 
 
 def _checked(sd: Parameter, scale: Parameter, *, shape: Shape) -> list[TensorVariable]:

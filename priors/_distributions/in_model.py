@@ -5,8 +5,6 @@ to the prior should be sampled over its prior sd. Either choice alone makes a fu
 is sampled over its posterior sd given the scale, which needs only the order of magnitude of its information.
 """
 
-from typing import cast
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -16,19 +14,17 @@ from bvmzoo.priors import _checks
 from bvmzoo.priors._checks import Array
 from bvmzoo.priors._distributions.coefficients import coefficients_dist
 from bvmzoo.priors._distributions.linear import Parameter, positive_tensor
-from bvmzoo.priors._expansion import Expansion
-from bvmzoo.priors._laws import NORMAL
-from bvmzoo.priors.process import Process
+from bvmzoo.priors._laws import NORMAL, Law
 
-_USUAL_NOISE = 0.2
+_USUAL_NOISE = 0.5
 
 
 def add_function(
-    process: Process,
     name: str,
     *,
-    t: Array,
-    size: int,
+    design: Array,
+    sd: Array | TensorVariable,
+    law: Law,
     scale: Parameter,
     noise: Parameter | None,
     centered: bool | None,
@@ -37,19 +33,18 @@ def add_function(
     """Add design · coefficients to the current model, as `Process.prior` describes."""
     scale = _scalar("scale", scale)
     noise = _scalar("noise", _USUAL_NOISE if noise is None else noise)
-    sd = _sd(process, name, size)
-    design = process.design(t, size)
+    size = design.shape[1]
     model = pm.modelcontext(None)
     term = f"{model.name_for(name)}_term"
     model.add_coord(term, range(size))
 
     def add_free(label: str, spread: Parameter, factor: Parameter = 1) -> TensorVariable:
-        return model.register_rv(coefficients_dist(process.law, spread, factor), label, dims=(term,))
+        return model.register_rv(coefficients_dist(law, spread, factor), label, dims=(term,))
 
     if centered:
         coefficients = add_free(f"{name}_coef", sd, scale)
     else:
-        rotation, information = (None, np.zeros(size)) if centered is not None else _axes(process, design, sd)
+        rotation, information = (None, np.zeros(size)) if centered is not None else _axes(law, design, sd)
         prior_over_posterior = pt.sqrt(1 + information * (scale / noise) ** 2)
         standard = add_free(f"{name}_noise", prior_over_posterior) / prior_over_posterior
         if rotation is not None:
@@ -64,21 +59,18 @@ def _scalar(name: str, value: Parameter) -> TensorVariable:
     return tensor
 
 
-def _sd(process: Process, name: str, size: int) -> Array | TensorVariable:
-    if not process.learns_alpha:
-        return process.sd(size)
-    return cast(Expansion, process).sd_given(pm.Uniform(f"{name}_alpha", *_checks.LEARNED_ALPHA), size)
+def add_regularity(name: str) -> TensorVariable:
+    """Add a learned α to the current model."""
+    return pm.Uniform(f"{name}_alpha", *_checks.LEARNED_ALPHA)
 
 
-def _axes(
-    process: Process, design: Array, sd: Array | TensorVariable
-) -> tuple[Array | None, Array | TensorVariable]:
+def _axes(law: Law, design: Array, sd: Array | TensorVariable) -> tuple[Array | None, Array | TensorVariable]:
     """Axes for the standardised coefficients, and the information along each at scale 1 and noise 1.
 
     Normal coefficients keep their law when rotated, so they get the axes on which the points' information is
     diagonal. Others keep their own.
     """
-    if process.law != NORMAL or process.learns_alpha:
+    if law != NORMAL or isinstance(sd, TensorVariable):
         return None, np.sum(design**2, axis=0) * sd**2
     _, singular, axes = np.linalg.svd(np.linalg.qr(design * sd, mode="r"))
     return axes.T, np.pad(singular**2, (0, len(axes) - len(singular)))

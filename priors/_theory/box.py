@@ -27,7 +27,12 @@ class Centre(NamedTuple):
 
 
 def minus_log_probability(
-    factor: Array, singular: Array, rng: np.random.Generator, *, centre: Centre | None = None
+    factor: Array,
+    singular: Array,
+    rng: np.random.Generator,
+    *,
+    centre: Centre | None = None,
+    least_steps: int = 0,
 ) -> tuple[float, float]:
     """−log P(max |Lz − c| < 1) and its standard error, for L lower triangular with these singular values."""
     size = len(factor)
@@ -40,19 +45,18 @@ def minus_log_probability(
     log_mass = np.full(_ISLANDS, -np.log(np.abs(np.diag(root))).sum())
 
     dimension = np.sum(tilt * singular**2 / (1 + tilt * singular**2))
-    offset, force = np.zeros(size, dtype=np.float32), np.zeros(size)
+    offset, force = np.zeros(size), np.zeros(size)
     if centre is not None:
         force = _force(factor, centre, strength=max(tilt, 4 / size))
         shift = -factor.T @ force
         offset = factor @ shift - centre.values
         log_mass -= shift @ shift / 2
-        dimension += 32
-    edges = np.linspace(0, size, min(size, 2 + int(1.5 * dimension))).astype(int)
+    edges = np.linspace(0, size, min(size, 2 + least_steps + int(1.5 * dimension))).astype(int)
     noise = np.empty((_ISLANDS * _PARTICLES, size), dtype=np.float32)
     for start, stop in pairwise(edges):
         noise[:, start:stop] = rng.standard_normal((len(noise), stop - start), dtype=np.float32)
         values = (noise[:, :stop] @ tilted[start:stop, :stop].T).reshape(_ISLANDS, _PARTICLES, -1)
-        inside = np.abs(values + offset[start:stop]).max(axis=-1) < 1
+        inside = np.abs(values + offset[start:stop].astype(np.float32)).max(axis=-1) < 1
         log_weights = tilt / 2 * np.sum(values**2, axis=-1, dtype=float) + values @ force[start:stop]
         weights = np.exp(np.where(inside, log_weights, -600))
         log_mass += np.log(weights.mean(axis=1))

@@ -158,6 +158,6 @@ def _spectrum(process: Process, sd: Array) -> Spectrum:
         # Far out, the k-th variance is 2π S(πk), and S is a power law.
         power, far = 2 * process.fixed_alpha + 1, np.array(1e9)
         log_density = stationary.log_spectral_density(np.pi * far, process.fixed_alpha, process.length_scale)
-        factor = 2 * np.pi * np.exp(log_density + power * np.log(far))
+        factor = 2 * math.pi * math.exp(log_density + power * math.log(far))
         return Spectrum.continuing(sd[: sd.size // 2] ** 2, factor=factor, power=power)
     return Spectrum(sd**2)

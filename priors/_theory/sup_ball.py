@@ -4,6 +4,9 @@ Brownian motion has a closed form. For other processes, the ball in sup norm of 
 probability as the ball in L² of some radius ε/ρ. That probability is exact, and ρ varies slowly between two
 finite limits. So Monte Carlo estimates of ρ, at several radii and on three grids, are fitted by one smooth
 curve and a term for the grid's step. The curve at step 0 serves every ε.
+
+For rough paths that term is too nearly constant over the grids to be fitted. It is then measured on its own, by
+`missed_peaks`, and the fit is left with the next one.
 """
 
 import math
@@ -15,7 +18,7 @@ from scipy import interpolate, linalg, special
 
 from bvmzoo.priors._bases.karhunen_loeve import gauss_legendre
 from bvmzoo.priors._checks import Array
-from bvmzoo.priors._theory import box
+from bvmzoo.priors._theory import box, missed_peaks
 from bvmzoo.priors._theory.l2_ball import Spectrum
 from bvmzoo.priors.rl import RLProcess
 
@@ -23,6 +26,7 @@ type Curve = Callable[[float], tuple[float, float]]
 
 _GRIDS = (128, 256, 512)  # intervals
 _RADII = 10
+_ROUGH = 0.25  # the α below which the missed peaks are measured
 _EXACT_TERMS = 40  # of the spectrum, before its power law
 
 
@@ -87,26 +91,36 @@ def estimated_curve(process: RLProcess, seed: int) -> Curve:
     alpha, rng = process.fixed_alpha, np.random.default_rng(seed)
     levels, log_radii = _l2_table(process)
     log_radius = interpolate.CubicSpline(levels, log_radii)
+    is_rough = alpha < _ROUGH
+    peaks, peaks_error = missed_peaks.constant(alpha, rng) if is_rough else (0.0, 0.0)
     # The smallest ball constrains a few dozen directions, and stays well above rounding error.
-    top = min(_level(80 * alpha), np.interp(-math.log(1e-11), -log_radii, levels))
+    top = min(_level(80 * max(alpha, _ROUGH)), np.interp(-math.log(1e-11), -log_radii, levels))
 
     # Far out, each norm's tail is that of its most variable direction. This limit anchors the curve, loosely.
     limit = math.sqrt(process.covariance(1, 1)) / process.sd(1)[0]
     rows: list[tuple] = [(levels[0], limit, 0.01 * limit / min(alpha, 1) ** 2, 0)]
     for intervals in _GRIDS:
-        factor, ratio = grid_factor(process, intervals), limit
+        factor = grid_factor(process, intervals)
         singular = linalg.svdvals(factor)
+        # The ratio of the radii on the grid. For rough paths it starts well above the limit.
+        ratio = limit * (1.5 if is_rough else 1)
         for target in np.linspace(_level(0.03), top, _RADII):
             eps = ratio * math.exp(log_radius(target))
-            phi, error = box.minus_log_probability(factor / eps, singular / eps, rng)
+            phi, error = box.minus_log_probability(
+                factor / eps, singular / eps, rng, least_steps=32 * is_rough
+            )
             radius = math.exp(log_radius(_level(phi)))
             ratio = eps / radius
             spread = ratio * (log_radius(_level(phi)) - log_radius(_level(phi + error)))
             # A grid misses peaks whose height goes with this power of its step, on the paths' own time scale.
-            missed = (intervals * radius ** (1 / alpha)) ** -min(alpha, 2)
-            rows.append((_level(phi), ratio, spread, missed))
+            power = alpha - math.log2(missed_peaks.FADING) if is_rough else min(alpha, 2)
+            missed = (intervals * radius ** (1 / alpha)) ** -power
+            rows.append((_level(phi), ratio + peaks * intervals**-alpha / radius, spread, missed))
 
     ratios, errors = _fit(np.array(rows), at=levels, knee=8 * (0.5 + alpha))
+    errors = np.hypot(
+        errors, peaks_error * _GRIDS[-1] ** -alpha / np.exp(np.maximum(log_radii, log_radius(top)))
+    )
     log_eps = (log_radii + np.log(ratios))[::-1]
     spline = interpolate.CubicSpline(log_eps, levels[::-1])
 

@@ -44,7 +44,9 @@ class SupGeometry:
         singular, rng = linalg.svdvals(factor), np.random.default_rng(self.seed)
 
         def on_grid(radius: float, centre: box.Centre | None = None) -> tuple[float, float]:
-            return box.minus_log_probability(factor / radius, singular / radius, rng, centre=centre)
+            return box.minus_log_probability(
+                factor / radius, singular / radius, rng, centre=centre, least_steps=48
+            )
 
         # The grid misses the peaks between its points, which a narrower ball makes up for.
         curve = sup_ball.curve(self.unit, self.seed)

@@ -9,7 +9,7 @@ import pytest
 from bvmzoo import experiments
 from bvmzoo.experiments import compare, conditions, plot_conditions
 from bvmzoo.experiments.studies import contraction, ranks, repeated
-from bvmzoo.models import alignment, contract, cox, white_noise
+from bvmzoo.models import alignment, contract, cox, symmetry, white_noise
 from bvmzoo.priors import Process
 
 SIZES = [10**4, 10**7, 10**10]
@@ -74,10 +74,36 @@ def test_the_rate_and_the_posterior_distance_are_those_of_the_conjugate_posterio
         draws = share * data["x"].values[: len(f0)] + np.sqrt(share / n) * noise
         below = np.mean(np.linalg.norm(draws - f0, axis=1) < found["condition_c"].item())
         assert below == pytest.approx(0.5, abs=4 * 0.5 * np.sqrt(1 / 400 + 1 / 4000))
+    assert result["condition_c_known"].isnull().all()
     np.testing.assert_allclose(result["condition_e"], np.sqrt(sizes) * result["eps"] * result["rho"])
     np.testing.assert_allclose(result["remainder"], 0, atol=1e-8)
-    assert [len(ax.lines) for ax in plot_conditions(result).axes] == [1, 2, 0, 2]
+    assert [len(ax.lines) for ax in plot_conditions(result).axes] == [1, 2, 0, 2, 1]
     plt.close("all")
+
+
+def test_the_prior_mass_is_the_share_of_prior_draws_near_the_truth():
+    prior, truth = white_noise.paper_prior(1), white_noise.Truth([0.5, 0.3, 0.1])
+    result = conditions(white_noise, 30, truth=truth, prior=prior, draws=0)
+    gaps = prior.sd(126) * np.random.default_rng(0).standard_normal((40_000, 126))
+    gaps[:, :3] -= truth.coefficients
+    share = np.mean(np.linalg.norm(gaps, axis=1) < 2 * result["eps"].item())
+    assert np.exp(-result["prior_mass"].item()) == pytest.approx(share, abs=4 * np.sqrt(share / 40_000))
+    assert result["condition_7"].item() == pytest.approx(
+        -np.log(share) / (30 * result["eps"].item() ** 2), rel=0.05
+    )
+
+
+@pytest.mark.long
+def test_with_theta_known_the_distance_is_that_of_the_conjugate_posterior():
+    prior, truth, n = symmetry.paper_prior(2), symmetry.truth(), 2000
+    found = conditions(symmetry, n, draws=50)["condition_c_known"].item()
+    local = symmetry.local(symmetry.simulate(truth, n, seed=np.random.default_rng([0, n])), truth)
+    basis = local.basis(prior, 64)
+    f0, noise = basis.T @ (local.weight * local.function), local.function_score @ basis / np.sqrt(n)
+    share = 1 / (1 + 1 / (n * prior.sd(64) ** 2))
+    draws = share * (f0 + noise) + np.sqrt(share / n) * np.random.default_rng(1).standard_normal((8000, 64))
+    distances = np.linalg.norm(local.isometry(basis @ draws.T - local.function[:, None]), axis=0)
+    assert np.mean(distances < found) == pytest.approx(0.5, abs=4 * 0.5 * np.sqrt(1 / 1000 + 1 / 8000))
 
 
 def test_a_users_process_has_the_conditions_of_the_built_in_one_that_it_equals():

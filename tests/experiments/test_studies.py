@@ -1,5 +1,7 @@
 """Each study against a model whose answers are known."""
 
+from functools import partial
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -7,9 +9,10 @@ import xarray as xr
 from scipy import stats
 from toy_models import Location, Sampled, Truth, fragile, location, normal_chains, shrinking, tree
 
-from bvmzoo import experiments
+from bvmzoo import experiments, priors
 from bvmzoo.experiments import calibration, convergence, coverage, phase, rates
 from bvmzoo.experiments.studies import ranks, repeated
+from bvmzoo.models import symmetry, white_noise
 
 HERE = {"workers": 1, "progressbar": False}
 
@@ -168,3 +171,40 @@ def test_mistakes_are_refused_before_any_work(study, model, options, message, tm
     with pytest.raises(ValueError, match=message):
         study(model, **{"n": 10, "out": tmp_path / "study", **options})
     assert not (tmp_path / "study").exists()
+
+
+def test_a_truth_that_moves_with_n_attains_the_rate_with_no_log_factor():
+    """Remark 2. The spike is half shrunk at every n, so the radius is a constant times n^(−β/(2α+1))."""
+    n = [10**5, 10**10]
+    study = experiments.rates(
+        "white_noise", n, alpha=2, beta=1, truth=white_noise.worst_truth, reps=20, **HERE
+    )
+    radii = study["radius"].values.ravel()
+    assert radii[1] == pytest.approx(0.5 * 1e10**-0.2, rel=0.03)
+    for size, upper in zip(n, study["upper"].values.ravel(), strict=True):
+        spike = white_noise.worst_truth(size, 2, 1).coefficients
+        assert upper == pytest.approx(float(priors.upper_rate(white_noise.paper_prior(2), spike, size)))
+    with pytest.raises(ValueError, match="missing a required argument: 'alpha'"):
+        experiments.coverage("white_noise", n, beta=1, truth=white_noise.worst_truth, **HERE)
+
+
+def test_a_truth_whose_n_is_already_set_stays_where_it_is():
+    fixed = partial(white_noise.truth, kind="spike", alpha=2, n=32)
+    study = experiments.rates("white_noise", [10**4, 10**8], alpha=2, beta=1, truth=fixed, reps=2, **HERE)
+    expected = priors.upper_rate(white_noise.paper_prior(2), [0, 0.5], [10**4, 10**8])
+    np.testing.assert_allclose(study["upper"].values.ravel(), expected)
+
+
+def test_a_tempered_study_has_longer_intervals_and_records_its_power():
+    study = experiments.coverage("white_noise", 10**6, alpha=1, power=0.25, reps=3, **HERE)
+    assert study["length_ratio"].item() == pytest.approx(2, rel=1e-3)
+    assert study.attrs["power"] == 0.25
+
+
+def test_the_truncated_prior_has_its_own_region():
+    """Figure 1: between α = 3/2 and 1 + √3/2, only the truncated prior is covered."""
+    for truncated in (False, True):
+        family = partial(symmetry.paper_prior, truncated=truncated)
+        study = experiments.phase(symmetry, 200, alpha=[1.4, 1.7, 2], beta=[2], prior=family, reps=1, **HERE)
+        assert study["proved"].values.ravel().tolist() == [False, truncated, True]
+        assert study.attrs["paper_prior"]

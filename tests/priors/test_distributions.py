@@ -1,5 +1,7 @@
 """The PyMC distributions, and processes as functions in a user's model."""
 
+from dataclasses import replace
+
 import arviz as az
 import mpmath
 import numpy as np
@@ -12,7 +14,17 @@ from pymc.distributions.shape_utils import change_dist_size
 from pymc.logprob.utils import ParameterValueError
 from scipy import stats
 
-from bvmzoo.priors import Coefficients, RiemannLiouville, RLProcess, SeriesProcess, TruncatedSeries
+from bvmzoo.priors import (
+    Coefficients,
+    LaplaceSeries,
+    MaternProcess,
+    RiemannLiouville,
+    RLProcess,
+    SeriesProcess,
+    StudentSeries,
+    TruncatedSeries,
+    WaveletProcess,
+)
 
 T = np.array([0.9, 0.0, 0.35, 0.3, 0.6])
 Z = stats.norm.isf(1e-5)
@@ -173,3 +185,31 @@ def test_nuts_matches_gaussian_process_regression():
     for name in ("x", "f"):
         assert (abs(idata.posterior[name].mean(("chain", "draw")) - mean) < Z * error[name]).all()
         assert ess[name].min() > 400
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "process", [RLProcess(1.5), MaternProcess(2.5), WaveletProcess("learn"), StudentSeries(1, n_terms=32)]
+)
+def test_informative_data_and_a_learned_scale_give_no_divergences(process):
+    rng = np.random.default_rng(0)
+    t = rng.beta(1, 1.5, 300)
+    with pm.Model():
+        f = process.prior("f", t, 32, scale=pm.HalfNormal("scale", 3))
+        pm.Normal("y", f, pm.HalfNormal("sigma"), observed=np.sin(2 * np.pi * t) + 0.1 * rng.normal(size=300))
+        idata = pm.sample(1000, chains=2, cores=1, random_seed=1, progressbar=False)
+    assert not idata["sample_stats"]["diverging"].any()
+    assert az.ess(idata, var_names=["scale"])["scale"] > 200
+    np.testing.assert_allclose(idata.posterior["f"].mean(("chain", "draw")), np.sin(2 * np.pi * t), atol=0.2)
+
+
+@pytest.mark.parametrize("process", [RLProcess(1), LaplaceSeries(1, n_terms=4), SeriesProcess("learn")])
+@pytest.mark.usefixtures("interpreted")
+def test_the_samplers_coordinates_leave_the_prior_as_it_is(process):
+    with pm.Model() as model:
+        process.prior("f", T, size=4, scale=pm.LogNormal("s"), noise=pm.HalfNormal("sigma"))
+    held = {"s": 2.0} | ({"f_alpha": 1.0} if process.learns_alpha else {})
+    draws = pm.draw(pm.do(model, held)["f_coef"], 2000, random_seed=1) / (2 * replace(process, alpha=1).sd(4))
+    law = stats.laplace(scale=0.5**0.5) if isinstance(process, LaplaceSeries) else stats.norm()
+    assert stats.kstest(draws.ravel(), law.cdf).pvalue > 1e-4
+    assert_allclose(np.corrcoef(draws.T), np.eye(4), atol=Z / np.sqrt(2000))

@@ -4,9 +4,10 @@ import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import signal, special, stats
 
 from bvmzoo.priors import Mixture, RLProcess, SeriesProcess, small_ball
+from bvmzoo.priors._theory import missed_peaks
 from bvmzoo.priors._theory.sup_ball import estimated_curve
 
 PLAIN_BROWNIAN = RLProcess(0.5, degree=-1)
@@ -119,3 +120,32 @@ def test_rl_has_the_right_order_and_exceeds_the_l2_bound():
 def test_bad_arguments_are_refused(process, eps, message):
     with pytest.raises(ValueError, match=message):
         small_ball(process, eps)
+
+
+def test_the_missed_peaks_of_brownian_motion_are_the_known_continuity_correction():
+    found, error = missed_peaks.constant(0.5, np.random.default_rng(0))
+    assert error < 0.02
+    assert found == pytest.approx(-special.zeta(0.5) / np.sqrt(2 * np.pi), abs=3 * error)
+
+
+@pytest.mark.long
+def test_a_rough_process_against_counting_paths_on_a_much_finer_grid():
+    """That grid sees half of the height that the estimator's own grids miss. The other half is added to ε."""
+    alpha, size, rng = 0.15, 2**16, np.random.default_rng(0)
+    # Each step's noise enters through the kernel's average. The last step has a remainder of its own.
+    kernel = np.diff(np.arange(size + 1.0) ** (alpha + 0.5)) / (alpha + 0.5)
+    remainder, t = np.sqrt(1 / (2 * alpha) - kernel[0] ** 2), np.arange(1, size + 1) / size
+    maxima = []
+    for _ in range(40):
+        noise = rng.standard_normal((2, 50, size), dtype=np.float32)
+        integral = signal.fftconvolve(noise[0], kernel[None], axes=1)[:, :size] + remainder * noise[1]
+        paths = integral / size**alpha + rng.standard_normal((50, 2)) @ [np.ones(size), t]
+        maxima.extend(np.abs(paths).max(axis=1))
+    peaks = missed_peaks.constant(alpha, rng)[0] / size**alpha
+    for share in (0.05, 0.4):
+        found = small_ball(RLProcess(alpha), np.quantile(maxima, share) + peaks)
+        assert found.error < 0.1 * found
+        counting_error = np.sqrt((1 - share) / (2000 * share))
+        assert float(found) == pytest.approx(
+            -np.log(share), abs=3 * np.hypot(float(found.error), counting_error)
+        )

@@ -84,6 +84,7 @@ class RescaledMarginal(Marginal):
             regression=RescaledRegression(**vars(shared.regression)),
             log_prior=shared.log_prior,
             laws=shared.laws,
+            power=shared.power,
         )
 
     @property

@@ -59,7 +59,7 @@ class SurvivalData(NamedTuple):
             cells=self.cells,
             mode=self.mode,
         )
-        observe("time", self.rows.time, law, dim="row")
+        observe("time", self.rows.time, law, dim="row", power=variables.power)
         # ArviZ looks for the event flags in constant_data under the observed variable's own name. No two named
         # variables may share one, so this view of their container is listed as data only.
         flags = pt.as_tensor(self.rows.event).clone()
