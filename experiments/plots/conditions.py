@@ -40,6 +40,8 @@ def plot_conditions(result: xr.Dataset) -> Figure:
                 entries.append((ax.loglog(result["n"], result[name], marker="o", **style)[0], text))
         label(ax, title, "n")
         if entries:
+            ax.set_xticks(result["n"], [f"{size:,}" for size in result["n"].values])
+            ax.set_xticks([], minor=True)
             legend(ax, entries)
         else:
             ax.text(0.5, 0.5, "exactly 0" if next(iter(curves)) in result else "not measured", ha="center")

@@ -91,7 +91,7 @@ def _bounds(model: Model, cells: Sequence[Setting]) -> xr.Dataset:
     if all(cell.truth is cells[0].truth for cell in cells):
         return model.rate_bounds(cells[0].truth, cells[0].prior, [cell.n for cell in cells])
     each = [model.rate_bounds(cell.truth, cell.prior, [cell.n]) for cell in cells]
-    return xr.concat(each, "n", data_vars="minimal", compat="override")
+    return xr.concat(each, "n", data_vars="minimal", coords="minimal", compat="override")
 
 
 def rates(model: Model | str, n: Numbers, *, reps: int = 20, **options: Unpack[Options]) -> Table:

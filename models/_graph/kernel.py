@@ -51,7 +51,11 @@ class Fused(Op):
     ) -> list:
         if any(isinstance(cotangent.type, pt.TensorType) for cotangent in cotangents[1:]):
             raise NotImplementedError(f"{self} has no second derivatives.")
-        data = [grad_not_implemented(self, i, x) for i, x in enumerate(inputs)][self.n_parameters :]
+        # An index, such as a mixture's component, is constant wherever it has a gradient.
+        data = [
+            x.zeros_like(dtype="float64") if x.dtype.startswith("int") else grad_not_implemented(self, i, x)
+            for i, x in enumerate(inputs)
+        ][self.n_parameters :]
         return [cotangents[0] * gradient for gradient in outputs[1:]] + data
 
 

@@ -28,7 +28,10 @@ def estimate(x: np.ndarray, grid: Grid) -> Estimate:
 
 def _edges(grid: Grid, *, cells: float) -> np.ndarray:
     """Some of the grid's edges, moved so that no interval of rounding is split."""
-    inner = grid.edges[1:-1]
-    step = max(round(len(inner) / cells), 1)
-    centres, widths = grid.rounding.intervals(inner[step - 1 :: step])
-    return np.unique(np.clip([*grid.edges[[0, -1]], *(centres - widths / 2)], *grid.edges[[0, -1]]))
+    inner, ends = grid.edges[1:-1], grid.edges[[0, -1]]
+    every = max(round(len(inner) / cells), 1)
+    chosen = inner[every - 1 :: every]
+    nearest = np.abs(chosen[:, None] - grid.marks).argmin(axis=1)
+    mark, step = grid.marks[nearest], grid.steps[nearest]
+    between = mark + step * (np.floor((chosen - mark) / np.where(step > 0, step, 1)) + 0.5)
+    return np.unique(np.clip([*ends, *np.where(step > 0, between, chosen)], *ends))

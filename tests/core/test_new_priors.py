@@ -41,7 +41,9 @@ def simulated(name, n=300):
 def log_likelihood(model, values):
     """At these values of the free variables themselves, whatever the sampler's coordinates."""
     plain = pm.model.transform.conditioning.remove_value_transforms(model)
-    return plain.compile_fn(plain.datalogp, inputs=plain.value_vars, mode=INTERPRETED)(values)
+    return plain.compile_fn(
+        plain.datalogp, inputs=plain.value_vars, on_unused_input="ignore", mode=INTERPRETED
+    )(values)
 
 
 def a_draw(model):
@@ -59,7 +61,9 @@ def assert_is_tempered(plain, tempered):
 @pytest.mark.parametrize("name", contract.names())
 def test_every_factory_tempers_its_likelihood(name):
     module, data = simulated(name)
-    assert_is_tempered(module.model(data), module.model(data, power=0.3))
+    # A curve's calibration is laid about the modes of the tempered likelihood, so it moves a little with the power.
+    robust = False if name in ("symmetry", "alignment", "period") else None
+    assert_is_tempered(module.model(data, robust=robust), module.model(data, robust=robust, power=0.3))
     for wrong in (0, 1.5, "half"):
         with pytest.raises(ValueError, match="power must be a number above 0 and at most 1"):
             module.plan(data, power=wrong)
@@ -84,13 +88,15 @@ def test_with_known_noise_tempering_is_a_larger_noise(name):
     t = np.linspace(0, 1 if name != "period" else 12, 241)[:-1]
     y = np.cos(2 * np.pi * (t - 0.1)) + 0.3 * np.random.default_rng(0).standard_normal(240)
     axes = {"white_noise": {"y": y}, "symmetry": {"t": t, "y": y, "period": 1}}.get(
-        name, {"t": t, "y": y, "periods": (0.7, 1.3)}
+        name, {"t": t, "y": y, "search": (0.7, 1.3)}
     )
     prior = SeriesProcess(2, "cosine" if name == "symmetry" else "fourier", n_terms=7)
     tempered = module.exact_posterior(module.data(**axes, noise=0.3), prior, power=0.25)
     noisier = module.exact_posterior(module.data(**axes, noise=0.6), prior)
     for q in (0.025, 0.5, 0.975):
-        assert float(tempered.quantile(q)) == pytest.approx(float(noisier.quantile(q)), abs=1e-3 * noisier.sd)
+        assert float(tempered.quantile(q)) == pytest.approx(
+            float(noisier.quantile(q)), abs=1e-3 * float(noisier.sd)
+        )
 
 
 @pytest.mark.parametrize("name", SOLVABLE)
@@ -179,7 +185,7 @@ def test_a_finer_grid_of_regularities_changes_little():
     process = SeriesProcess("learn", "trigonometric", scale="learn")
     usual = white_noise.exact_posterior(data, process)
     fine = white_noise.exact_posterior(data, Mixture.over_regularity(process, np.linspace(0.5, 4, 71)))
-    assert float(usual.mean) == pytest.approx(float(fine.mean), abs=0.01 * fine.sd)
+    assert float(usual.mean) == pytest.approx(float(fine.mean), abs=0.01 * float(fine.sd))
     assert float(usual.sd) == pytest.approx(float(fine.sd), rel=0.01)
     means = [float(each.weights @ each.weights["alpha"]) for each in (usual, fine)]
     assert means[0] == pytest.approx(means[1], abs=0.02)

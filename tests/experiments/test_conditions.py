@@ -98,9 +98,9 @@ def test_with_theta_known_the_distance_is_that_of_the_conjugate_posterior():
     prior, truth, n = symmetry.paper_prior(2), symmetry.truth(), 2000
     found = conditions(symmetry, n, draws=50)["condition_c_known"].item()
     local = symmetry.local(symmetry.simulate(truth, n, seed=np.random.default_rng([0, n])), truth)
-    basis = local.basis(prior, 64)
+    basis = np.c_[np.ones(len(local.points)), local.basis(prior, 63)]  # A cosine series gets a free level.
     f0, noise = basis.T @ (local.weight * local.function), local.function_score @ basis / np.sqrt(n)
-    share = 1 / (1 + 1 / (n * prior.sd(64) ** 2))
+    share = np.append(1, 1 / (1 + 1 / (n * prior.sd(63) ** 2)))
     draws = share * (f0 + noise) + np.sqrt(share / n) * np.random.default_rng(1).standard_normal((8000, 64))
     distances = np.linalg.norm(local.isometry(basis @ draws.T - local.function[:, None]), axis=0)
     assert np.mean(distances < found) == pytest.approx(0.5, abs=4 * 0.5 * np.sqrt(1 / 1000 + 1 / 8000))

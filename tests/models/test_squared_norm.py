@@ -39,7 +39,7 @@ def test_a_sampled_signal_with_unknown_noise():
 
 def test_a_rounded_sample_with_long_tails():
     rng = np.random.default_rng(0)
-    samples = (density.data(rng.logistic(size=2000).round(1), functional=SquaredNorm()) for _ in range(200))
+    samples = (density.data(rng.logistic(size=2000).round(1), functional=SquaredNorm()) for _ in range(400))
     assert_covers(np.abs(scores(map(density.efficient_gaussian, samples), 1 / 6)) < 1.96, 0.95)
 
 
