@@ -10,6 +10,10 @@ ROOT = Path(__file__).parents[1]
 STUDIES = {
     "phase-symmetry": "phase --model symmetry --n 1e4 --reps 50",
     "phase-cox": "phase --model cox --n 1e4 --reps 50 --chains 1 --draws 1000",
+    "phase-cox-large-effect": "phase --model cox --theta 4 --n 1e4 --reps 50 --chains 1 --draws 1000",
+    "phase-cox-large-n": "phase --model cox --theta 4 --n 1e7 --alpha 1.6 4 --beta 1 3 --reps 5",
+    "phase-symmetry-truncated": "phase --model symmetry --n 1e4 --reps 50 --prior-option truncated=true",
+    "phase-squared-norm": "phase --model white_noise --n 1e6 --reps 50 --truth-option functional=squared_norm",
     "phase-tied": "phase --model alignment --n 1e4 --reps 50",
     "phase-untied": "phase --model alignment --n 1e4 --reps 50 --untied",
     "rates-white-noise": "rates --model white_noise --n 1e4 1e6 1e8 1e10 --alpha 0.5 1 2 --beta 1",
