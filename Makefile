@@ -32,6 +32,7 @@ studies: .venv/.test
 	$(BIN)/python benchmarks/intervals.py
 	$(BIN)/python benchmarks/resampling.py
 	$(BIN)/python benchmarks/any_model.py
+	$(BIN)/python benchmarks/adaptation.py
 	$(BIN)/python benchmarks/studies.py
 
 bench: build/peers/.ready

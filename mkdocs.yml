@@ -16,6 +16,7 @@ nav:
   - Reading a comparison: comparison.md
   - The theorem's conditions: conditions.md
   - Contraction theory: theory.md
+  - The two papers: papers.md
   - Studies and clusters: studies.md
   - Measured results: results.md
   - Performance: performance.md

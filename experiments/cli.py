@@ -105,6 +105,8 @@ def _study(
         keywords: dict[str, Any] = dict(truth_option) | (
             {"theta": options.pop("theta")} if "theta" in options else {}
         )
+        if keywords.get("functional") == "SquaredNorm":
+            keywords["functional"] = import_module("bvmzoo.models.white_noise").SquaredNorm()
         truths = partial(cast(Model, subject).truth, **keywords)
         options["truth"] = truths if "beta" in options else truths()
     result = getattr(experiments, study)(subject, **options)

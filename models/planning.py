@@ -82,8 +82,13 @@ def solve(
     blocks = [term.block(data, family.predictor) for term in terms]
     functions = {at: block.function for at, block in enumerate(blocks) if block.function is not None}
     discounted = DiscountedFamily(family, design_effect)
-    each = []
+    learns_alpha = any(function.processes.learned_alphas is not None for function in functions.values())
+    each: list[Approximation] = []
     for component in range(len(_mixture_weights(blocks))):
+        if learns_alpha and ladder.is_past_hope(each):
+            functions = {
+                at: replace(own, ladder=own.ladder._replace(resolution=0)) for at, own in functions.items()
+            }
         chosen = {at: (function, _process(function, component)) for at, function in functions.items()}
         if design_effect == 1:
             each.append(_climb(blocks, chosen, family, estimand))

@@ -63,6 +63,15 @@ def climb[F: Sized](
     return kept
 
 
+def is_past_hope(smaller_alphas: Sequence[Sized]) -> bool:
+    """Whether the evidence for a learned α has fallen so far from its peak that no greater α can matter.
+
+    Those keep the ladder's first size. With more terms they would need a scale too large to compute with.
+    """
+    evidences = [found.evidence for found in smaller_alphas]
+    return bool(evidences) and evidences[-1] < max(evidences) - 30
+
+
 def warn_if_at_top(each: Sequence[Sized], weights: np.ndarray) -> None:
     """Warn of each function whose ladder ended at its top, under any process that the posterior gives 1%.
 

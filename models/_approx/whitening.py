@@ -200,8 +200,11 @@ def mixed(
     scanned = trees.mapped(partial(stacked, mode="edge"), *(own.scanned for own in whitened))
     joined = joined._replace(scanned=scanned, blocks=tuple(blocks))
     edges = np.append(0, np.cumsum(weights))
-    # The floor lets NUTS visit a component that Laplace's approximation underrates.
-    share = softmax([found.evidence for found in each] + np.log(weights)) + 1e-4
+    evidences = np.array([found.evidence for found in each])
+    # The floor lets NUTS visit a component that Laplace's approximation underrates. A visit to a hopeless one
+    # would only diverge.
+    floor = np.where(evidences > evidences.max() - 100, 1e-4, 1e-12)
+    share = softmax(evidences + np.log(weights)) + floor
     mode = edges[share.argmax()] + weights[share.argmax()] / 2
     table = QuantileTable.of(np.repeat(edges, 2)[1:-1], np.repeat(np.log(share / weights), 2), mode=mode)
     return MixedParameters(edges=edges, table=table, each=joined, regularity=_regularity(each[0].blocks))

@@ -164,7 +164,11 @@ def _likeliest(each: Sequence[Marginal]) -> Marginal:
 def _solve(problem: _Problem) -> _Solved:
     search, pilot = problem
     resolution = pilot.resolution if pilot else np.inf
-    each = [search.climb(at, highest=resolution) for at in range(len(search.processes.components))]
+    each: list[Marginal] = []
+    for component in range(len(search.processes.components)):
+        if search.processes.learned_alphas is not None and ladder.is_past_hope(each):
+            resolution = 0
+        each.append(search.climb(component, highest=resolution))
     ladder.warn_if_at_top(each, search.processes.weights)
     if pilot is None:
         return _Solved(*_placed(each, search, widening=1.0), widening=1.0)

@@ -191,6 +191,15 @@ def test_a_finer_grid_of_regularities_changes_little():
     assert means[0] == pytest.approx(means[1], abs=0.02)
 
 
+def test_a_rough_truth_in_very_precise_data_learns_its_regularity():
+    """The smoothest nodes could fit these data only with a scale that rounding error forbids."""
+    data = white_noise.simulate(white_noise.truth(1), 10**7, seed=0)
+    weights = white_noise.exact_posterior(
+        data, SeriesProcess("learn", "trigonometric", scale="learn")
+    ).weights
+    assert weights["alpha"][weights.argmax("component")] == 1
+
+
 @pytest.mark.long
 def test_draws_of_a_learned_regularity_match_its_exact_weights_and_are_saved(tmp_path):
     _, data = simulated("partially_linear")
