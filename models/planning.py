@@ -82,7 +82,7 @@ def solve(
     blocks = [term.block(data, family.predictor) for term in terms]
     functions = {at: block.function for at, block in enumerate(blocks) if block.function is not None}
     discounted = DiscountedFamily(family, design_effect)
-    learns_alpha = any(function.processes.learned_alphas is not None for function in functions.values())
+    learns_alpha = any(function.processes.learns_alpha for function in functions.values())
     each: list[Approximation] = []
     for component in range(len(_mixture_weights(blocks))):
         if learns_alpha and ladder.is_past_hope(each):

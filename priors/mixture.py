@@ -71,6 +71,11 @@ class Mixture:
         components = [replace(process, alpha=alpha) for alpha in nodes.tolist()]  # type: ignore[type-var]
         return cls(components, weights.tolist())
 
+    @property
+    def alphas(self) -> list[float]:
+        """Each component's regularity. It is NaN for a user's process that has none."""
+        return [getattr(process, "alpha", math.nan) for process in self.components]
+
     def at(self, n: float) -> Mixture:
         """The mixture for a sample of size n: each "k(n)" becomes a number of coefficients."""
         return Mixture([part.at(n) for part in self.components], self.weights)

@@ -191,7 +191,7 @@ class Process(Protocol):
     def _sd_given(self, alpha: TensorVariable, size: int) -> TensorVariable:
         """The standard deviations under a symbolic α, if the basis does not depend on it."""
         raise ValueError(
-            f'The basis of {type(self).__name__} changes with α, so only the zoo\'s models take alpha="learn". '
+            f'The basis of {type(self).__name__} changes with α, so `prior` cannot take alpha="learn". '
             "In a PyMC model of your own, give α as a number, or learn it for a series or wavelet process."
         )
 

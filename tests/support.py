@@ -19,6 +19,7 @@ from bvmzoo.models import contract
 
 REFERENCE = Path(__file__).parent / "reference"
 STORED = Path(__file__).parent / "stored"
+SOLVABLE = ["white_noise", "partially_linear", "symmetry", "alignment", "period"]
 INTERPRETED = pytensor.Mode("py", "fast_compile")
 
 
@@ -35,6 +36,12 @@ def fit_plan(plan, seed=1, **options):
     idata = sample_plan(plan, seed=seed, cores=1, **options)
     assert not idata["sample_stats"]["diverging"].any()
     return idata
+
+
+def simulated(name, n=300):
+    """A model's module, and data from its ready truth."""
+    module = contract.by_name(name)
+    return module, module.simulate(module.truth(), n=n, seed=1)
 
 
 @cache

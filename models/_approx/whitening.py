@@ -212,6 +212,6 @@ def mixed(
 
 def _regularity(blocks: Sequence[Block]) -> tuple[str, np.ndarray] | None:
     for function in (block.function for block in blocks if block.function):
-        if (alphas := function.processes.learned_alphas) is not None:
-            return f"{function.prefix}alpha", alphas
+        if function.processes.learns_alpha:
+            return f"{function.prefix}alpha", np.array(function.processes.alphas)
     return None

@@ -166,7 +166,7 @@ def _solve(problem: _Problem) -> _Solved:
     resolution = pilot.resolution if pilot else np.inf
     each: list[Marginal] = []
     for component in range(len(search.processes.components)):
-        if search.processes.learned_alphas is not None and ladder.is_past_hope(each):
+        if search.processes.learns_alpha and ladder.is_past_hope(each):
             resolution = 0
         each.append(search.climb(component, highest=resolution))
     ladder.warn_if_at_top(each, search.processes.weights)

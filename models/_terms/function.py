@@ -44,12 +44,14 @@ class Processes(NamedTuple):
     Attributes:
         components: One process, or those of a mixture.
         weights: Their prior probabilities.
-        learned_alphas: Their regularities, if the mixture stands for `alpha="learn"`.
+        alphas: Their regularities, if there are several.
+        learns_alpha: Whether the mixture stands for `alpha="learn"`.
     """
 
     components: Sequence[Process]
     weights: np.ndarray
-    learned_alphas: np.ndarray | None = None
+    alphas: Sequence[float] = ()
+    learns_alpha: bool = False
 
     @classmethod
     def of(cls, prior: Prior | None, *, default: Prior, n: float) -> Self:
@@ -64,13 +66,7 @@ class Processes(NamedTuple):
         prior = prior.at(max(round(float(n)), 1))
         if not isinstance(prior, Mixture):
             return cls([prior], np.ones(1))
-        processes = cls(prior.components, np.asarray(prior.weights, dtype=float))
-        return processes._replace(learned_alphas=processes.alphas) if learns_alpha else processes
-
-    @property
-    def alphas(self) -> np.ndarray:
-        """Each component's regularity. It is NaN for a user's process that has none."""
-        return np.array([getattr(process, "alpha", np.nan) for process in self.components])
+        return cls(prior.components, np.asarray(prior.weights, dtype=float), prior.alphas, learns_alpha)
 
     @property
     def learns_scale(self) -> bool:

@@ -43,7 +43,7 @@ class Path:
 
 def draw_path(prior: Prior, n: int, rng: np.random.Generator, size: int = 256) -> Path:
     """A draw from the prior at sample size n. `size` terms stand for an infinite series."""
-    processes, weights, _ = Processes.of(prior, default=prior, n=n)
+    processes, weights, *_ = Processes.of(prior, default=prior, n=n)
     process = processes[rng.choice(len(processes), p=weights)]
     if process.scale == "learn":
         raise ValueError("Calibration needs a prior with a fixed scale: a learned one depends on the data.")

@@ -17,6 +17,8 @@ from bvmzoo.priors._distributions.linear import Parameter, positive_tensor
 from bvmzoo.priors._laws import NORMAL, Law
 
 _USUAL_NOISE = 0.5
+# A Student coefficient can lie far beyond its prior sd, where the data pin it down. So these are centred sooner.
+_STUDENT_CAUTION = 100
 
 
 def add_function(
@@ -71,6 +73,7 @@ def _axes(law: Law, design: Array, sd: Array | TensorVariable) -> tuple[Array | 
     diagonal. Others keep their own.
     """
     if law != NORMAL or isinstance(sd, TensorVariable):
-        return None, np.sum(design**2, axis=0) * sd**2
+        caution = _STUDENT_CAUTION if law.name == "student" else 1
+        return None, caution * np.sum(design**2, axis=0) * sd**2
     _, singular, axes = np.linalg.svd(np.linalg.qr(design * sd, mode="r"))
     return axes.T, np.pad(singular**2, (0, len(axes) - len(singular)))

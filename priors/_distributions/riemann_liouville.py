@@ -1,8 +1,9 @@
 """The PyMC distribution of the RL-type process at given points."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike, NDArray
 from pymc.distributions.distribution import Continuous
@@ -21,6 +22,7 @@ from bvmzoo.priors._distributions.linear import (
     normal_logp,
     positive_tensor,
 )
+from bvmzoo.priors.mixture import Mixture
 from bvmzoo.priors.rl import RLProcess
 
 
@@ -43,7 +45,8 @@ class RiemannLiouville(Continuous):
     `default_transform=None` to move the values themselves, or use `RLProcess.prior` for many points.
 
     Args:
-        alpha: The regularity α, a number.
+        alpha: The regularity α, a number. With "learn", α has its uniform prior and is integrated out. Samplers
+            then move the values themselves, which suits only data that pin down every point.
         t: At most 1,000 fixed points of [0, 1], in any order. Repeated points draw equal values, and then
             there is no density.
         scale: A positive factor. It may be symbolic, and its axes are batch axes.
@@ -53,11 +56,25 @@ class RiemannLiouville(Continuous):
     rv_type = RiemannLiouvilleRV
     rv_op = RiemannLiouvilleRV.rv_op
 
+    def __new__(cls, name: str, alpha: float | Literal["learn"], *args: Any, **kwargs: Any) -> TensorVariable:
+        if RLProcess(alpha).learns_alpha:
+            kwargs.setdefault("default_transform", None)  # Each α would need a whitening of its own.
+        return super().__new__(cls, name, alpha, *args, **kwargs)
+
     @classmethod
     def dist(
-        cls, alpha: float, t: ArrayLike, scale: Parameter = 1, degree: int | None = None, **kwargs: Any
+        cls,
+        alpha: float | Literal["learn"],
+        t: ArrayLike,
+        scale: Parameter = 1,
+        degree: int | None = None,
+        **kwargs: Any,
     ) -> TensorVariable:
         process = RLProcess(alpha, degree=degree)
+        if process.learns_alpha:
+            nodes = Mixture.over_regularity(process)
+            components = [cls.dist(alpha, t, scale, degree, **kwargs) for alpha in nodes.alphas]
+            return pm.Mixture.dist(nodes.weights, components, **kwargs)
         points, index = np.unique(_checks.unit_interval(_checks.vector("t", t)), return_inverse=True)
         _checks.integer("The number of distinct points", points.size, 1, _checks.MAX_POINTS)
         root = pt.as_tensor(process._factor(points)[index])

@@ -18,6 +18,7 @@ from bvmzoo.priors import (
     Coefficients,
     LaplaceSeries,
     MaternProcess,
+    ProcessCoefficients,
     RiemannLiouville,
     RLProcess,
     SeriesProcess,
@@ -213,3 +214,33 @@ def test_the_samplers_coordinates_leave_the_prior_as_it_is(process):
     law = stats.laplace(scale=0.5**0.5) if isinstance(process, LaplaceSeries) else stats.norm()
     assert stats.kstest(draws.ravel(), law.cdf).pvalue > 1e-4
     assert_allclose(np.corrcoef(draws.T), np.eye(4), atol=Z / np.sqrt(2000))
+
+
+@pytest.mark.usefixtures("interpreted")
+@pytest.mark.parametrize("is_rl", [True, False])
+def test_a_learned_regularity_is_integrated_out_of_the_distribution(is_rl):
+    alphas, weights = np.arange(0.5, 4.1, 0.25), np.r_[0.5, np.ones(13), 0.5] / 14
+    if is_rl:
+        family, arguments = RiemannLiouville, ("learn", T)
+        covariances = [RLProcess(alpha, 2).covariance(T[:, None], T) for alpha in alphas]
+    else:
+        family, arguments = ProcessCoefficients, (SeriesProcess("learn", "cosine"), 5)
+        covariances = [np.diag(4 * np.arange(1, 6.0) ** (-1 - 2 * alpha)) for alpha in alphas]
+    value = T / 20
+    exact = np.log(weights @ [stats.multivariate_normal(cov=each).pdf(value) for each in covariances])
+    with pm.Model(coords={"pair": range(2), "five": range(5)}) as model:
+        family("x", *arguments, scale=2, dims=("pair", "five"))
+    assert model.initial_point()["x"].shape == (2, 5)
+    assert model.compile_logp()({"x": [value, value]}) == pytest.approx(2 * exact)
+    squares = pm.draw(family.dist(*arguments, scale=2, size=4000), random_seed=1) ** 2
+    errors = (squares.mean(axis=0) - weights @ np.diagonal(covariances, axis1=1, axis2=2)) / squares.std(
+        axis=0
+    )
+    assert np.abs(errors).max() < Z / np.sqrt(4000)
+
+
+def test_a_basis_that_changes_with_alpha_is_refused_where_it_cannot_be_learned():
+    with pm.Model(), pytest.raises(ValueError, match="changes with α"):
+        RLProcess("learn").prior("f", T)
+    with pytest.raises(ValueError, match="changes with α"):
+        ProcessCoefficients.dist(MaternProcess("learn"))
