@@ -4,7 +4,6 @@ Each learned prior stands beside two fixed ones: α = β, which knows the truth,
 The studies resume from build/studies/adaptation.
 """
 
-import warnings
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +16,6 @@ from bvmzoo.priors import RLProcess, SeriesProcess
 
 FOLDER = Path(__file__).parents[1] / "build" / "studies" / "adaptation"
 BETAS = (1, 1.5, 2, 3)
-REPS = 200
 
 
 def series(alpha, scale):
@@ -49,11 +47,11 @@ def rates(beta):
     return row | {"α's posterior mean": f"{np.mean([each @ each['alpha'] for each in weights]):.2f}"}
 
 
-def coverage(name, model, family, truth, n, beta):
+def coverage(name, model, family, truth, n, beta, reps=200):
     """The coverage of the plain posterior's 95% interval, and its bias in standard errors."""
     row = {}
     for at, (label, prior) in enumerate(choices(family, beta).items()):
-        options = {"n": n, "truth": truth(beta), "prior": prior, "robust": False, "reps": REPS}
+        options = {"n": n, "truth": truth(beta), "prior": prior, "robust": False, "reps": reps}
         found = run(experiments.coverage, model, f"{name}-{beta}-{at}", **options)
         row[label] = f"{found['coverage'].item():.3f} ({found['bias'].item():+.2f})"
     return row
@@ -69,11 +67,12 @@ TABLES = {
     "Rate in white noise": rates,
     "Squared norm, n = 10⁶": partial(coverage, "norm", white_noise, series, squared_norm, 10**6),
     "Regression, n = 2,000": partial(coverage, "regression", partially_linear, RLProcess, confounded, 2000),
-    "Alignment, n = 2,000": partial(coverage, "alignment", alignment, series, alignment.truth, 2000),
+    "Alignment, n = 2,000": partial(
+        coverage, "alignment", alignment, series, alignment.truth, 2000, reps=100
+    ),
 }
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", "The basis ladder ended")
     for title, row in TABLES.items():
         table = pd.DataFrame({beta: row(beta) for beta in BETAS}).T.rename_axis("β")
         print(f"{title}\n{table.to_string()}\n", flush=True)

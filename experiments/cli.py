@@ -108,7 +108,7 @@ def _study(
         if keywords.get("functional") == "SquaredNorm":
             keywords["functional"] = import_module("bvmzoo.models.white_noise").SquaredNorm()
         truths = partial(cast(Model, subject).truth, **keywords)
-        options["truth"] = truths if "beta" in options else truths()
+        options["truth"] = truths if "beta" in options or study == "phase" else truths()
     result = getattr(experiments, study)(subject, **options)
     print(result)
     print(f"\nSaved summary.csv, results.nc and {study}.png in {options['out']}")

@@ -109,3 +109,13 @@ def test_the_demo_prints_one_table_and_saves_its_figures(capsys):
     assert any("Schumacher" in line for line in lines)
     assert last.endswith(str(Path("bvmzoo-demo").resolve()))
     assert len(list(Path("bvmzoo-demo").glob("*.png"))) == 8
+
+
+def test_a_phase_diagram_of_the_squared_norm_under_tempering_needs_no_beta():
+    words = (
+        "study phase --model white_noise --n 1e6 --alpha 1 --reps 2 --power 0.25 --workers 1 --quiet --out s"
+    )
+    assert main([*words.split(), "--truth-option", "functional=SquaredNorm"]) == 0
+    summary = pd.read_csv("s/summary.csv").set_index("beta")
+    # θ₀ = ζ(3), its efficient variance is 4θ₀/n, and tempering doubles the length.
+    assert summary.loc[1, "length"] == pytest.approx(2 * 3.92 * (4 * 1.202 / 1e6) ** 0.5, rel=0.01)
