@@ -194,7 +194,7 @@ def test_under_a_mixture_each_function_may_have_its_own_size():
     sizes = [component["size"] for component in description(model)["terms"]["s_b_coef"]["components"]]
     assert sizes[0] < sizes[1]
     fused, by_rows = density(model), density(model, fused=False)
-    for pick in (-5.0, 5.0):
+    for pick in (-6.0, 6.0):
         point = jittered(model) | {"pick_quantile__": np.array([pick, 0.0])}
         np.testing.assert_allclose(fused(point), by_rows(point), rtol=1e-8, atol=1e-5, equal_nan=False)
         seen.add(values_at(model, point)["component"].item())
