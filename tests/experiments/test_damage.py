@@ -25,8 +25,9 @@ from bvmzoo.models._families.gaussian import gaussian_log_likelihood as kernel
 from bvmzoo.models.symmetric_density.observed import sums
 
 print(sums(np.arange(3.0), 0.0, 1.0, 1.0, 1.0, 1)[0, 0])
-shapes = [(0,), (), (), (), (1,), (1, 1), (1, 0), (1, 0, 1), (1, 0, 0)]
-theta, rest = pt.dvector(), [np.ones(shape) for shape in shapes]
+shapes = [(), (1,), (1, 1), (1, 1, 1), (1, 1, 0), (1, 1, 0, 1), (1, 1, 0, 0)]
+effects, noise, component = np.ones(0), np.ones(()), np.array(0)
+theta, rest = pt.dvector(), [effects, noise, component, *map(np.ones, shapes)]
 print(pytensor.function([theta], Fused(kernel, 3)(theta, *rest), mode="NUMBA")(np.array([3.0])))
 """
 
