@@ -54,6 +54,8 @@ def coordinates(process: Process, f0: Truth, rest: float) -> Coordinates:
         return _of_series(process, f0, rest)
     if not callable(f0):
         coefficients = _checks.vector("f0", f0)
+        if isinstance(process, Expansion):
+            return _of_coefficients(process, coefficients, rest)
         found = coordinates(process, lambda t: process.evaluate(coefficients, t), 0)
         return found._replace(rest=found.rest + rest, is_cut=found.is_cut and rest == 0)
     t, weight = _quadrature()
@@ -79,6 +81,20 @@ def values_of(f0: Callable[[Array], ArrayLike], t: Array) -> Array:
             f"f0 must return one value for each of its {t.size} points, not shape {values.shape}."
         )
     return np.broadcast_to(values, t.shape)
+
+
+def _of_coefficients(process: Expansion, coefficients: Array, rest: float) -> Coordinates:
+    """A built-in basis is the process's principal axes, so coefficients in it need no projection."""
+    _checks.integer("The number of coefficients in f0", coefficients.size, 1, process.max_terms)
+    sd = process.sd(process.fixed_terms or SUMMED_TERMS)
+    kept, beyond = np.split(coefficients, [sd.size])
+    return Coordinates(
+        spectrum=_spectrum(process, sd),
+        sd=sd,
+        coefficients=np.pad(kept, (0, sd.size - kept.size)),
+        rest=rest + float(beyond @ beyond),
+        is_cut=process.fixed_terms is None and rest == 0,
+    )
 
 
 def _of_series(process: SeriesProcess, f0: Truth, rest: float) -> Coordinates:
