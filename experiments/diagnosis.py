@@ -57,7 +57,7 @@ def conditions(
         not isinstance(prior, Process)
         or prior.scale == "learn"
         or prior.learns_alpha
-        or prior.law.name != "normal"
+        or not prior.law.is_normal
     ):
         raise ValueError(
             "The conditions are stated for one Gaussian prior. Pass a process with a fixed scale and regularity."

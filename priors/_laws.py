@@ -19,6 +19,11 @@ class Law(NamedTuple):
     name: Literal["normal", "laplace", "student"] = "normal"
     nu: float = math.inf
 
+    @property
+    def is_normal(self) -> bool:
+        """Whether the process is Gaussian given its scale and its regularity."""
+        return self.name == "normal"
+
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
         """Independent draws."""
         if self.name == "laplace":

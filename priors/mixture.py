@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bvmzoo.priors import _checks
-from bvmzoo.priors._laws import NORMAL
 from bvmzoo.priors.heavy_tailed import LaplaceSeries, StudentSeries
 from bvmzoo.priors.matern import MaternProcess
 from bvmzoo.priors.process import Process, users_process
@@ -136,7 +135,7 @@ def _from_json(value: object) -> object:
 
 def _gaussian(component: object) -> Process:
     kind = type(component).__name__
-    if not isinstance(component, Process) or component.law != NORMAL:
+    if not isinstance(component, Process) or not component.law.is_normal:
         raise ValueError(f"A Mixture's components must be Gaussian processes, not {kind}.")
     if component.learns_alpha:
         raise ValueError(f'A {kind} with alpha="learn" is a mixture already, and cannot be part of another.')

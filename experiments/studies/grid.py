@@ -90,7 +90,7 @@ def _moving_truth(truth: Callable[..., Truth], cell: _Cell) -> Truth:
 
 def _is_gaussian(prior: Prior | None) -> bool:
     """Whether the prior is Gaussian given its hyperparameters, as an exact posterior needs."""
-    return not isinstance(prior, Process) or prior.law.name == "normal"
+    return not isinstance(prior, Process) or prior.law.is_normal
 
 
 def design(

@@ -90,7 +90,7 @@ class Processes(NamedTuple):
 
     def require_gaussian(self) -> None:
         """Refuse heavy tails, under which f cannot be integrated out."""
-        if (first := self.components[0]).law.name != "normal":
+        if not (first := self.components[0]).law.is_normal:
             raise ValueError(
                 f"No exact posterior is known under a {type(first).__name__}. Sample the model with NUTS."
             )

@@ -81,7 +81,7 @@ class Block:
 
     @property
     def has_heavy_tails(self) -> bool:
-        return self.process is not None and self.process.law.name != "normal"
+        return self.process is not None and not self.process.law.is_normal
 
     @cached_property
     def prior_mean(self) -> np.ndarray:

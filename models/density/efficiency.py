@@ -24,16 +24,17 @@ def influence(data: xr.Dataset, truth: Truth | None = None) -> Influence:
     """Each value's pull, (a(X) − θ)/n. The plug-in form is NaN if a is constant on the sample."""
     x = checks.variables(data, ["x"], "density")["x"]
     form: Form = "plug-in" if truth is None else "oracle"
+    # The variance of the influence values over the one that θ̂ has.
+    excess = 1.0
     if truth is not None:
         a = truth.influence(x) if is_squared_norm(data) else data["influence"].values
         theta = truth.theta
         variance = truth.masses @ (truth.influence(POINTS) - theta) ** 2
     elif is_squared_norm(data):
         a, variance = squared_norm.estimate(x, Grid.of(data))
-        theta = a.mean()
+        theta, excess = a.mean(), a.var(ddof=1) / variance
     else:
         a = checks.variables(data, ["influence"], "density")["influence"]
         theta, variance = a.mean(), a.var(ddof=1) if np.ptp(a) else np.nan
     found = Influence.from_scores(form, at=theta, scores=(a - theta) / variance, covariance=variance / len(a))
-    excess = a.var(ddof=1) / variance if form == "plug-in" and is_squared_norm(data) else 1.0
     return replace(found, robust=of_equal_pulls(found.pulls / np.sqrt(excess)))

@@ -20,7 +20,7 @@ from bvmzoo.priors._distributions.linear import (
     positive_tensor,
     scaled_logp,
 )
-from bvmzoo.priors._laws import NORMAL, Law
+from bvmzoo.priors._laws import Law
 
 
 class CoefficientsRV(LinearRV):
@@ -48,9 +48,8 @@ class Coefficients(Continuous):
     def dist(cls, sd: Parameter, scale: Parameter = 1, **kwargs: Any) -> TensorVariable:
         return super().dist(_checked(sd, scale, shape=kwargs.get("shape")), **kwargs)
 
-    def support_point(
-        rv: TensorVariable, size: TensorVariable, sd: TensorVariable, scale: TensorVariable
-    ) -> TensorVariable:
+    def support_point(rv: TensorVariable, *parameters: TensorVariable) -> TensorVariable:
+        """It serves the heavy-tailed laws too, whose random variables subclass this one's."""
         return pt.zeros_like(rv)
 
     def logp(value: TensorVariable, sd: TensorVariable, scale: TensorVariable) -> TensorVariable:
@@ -84,11 +83,9 @@ class TruncatedSeries(Coefficients):
         return super().dist(trigonometric.sd(basis, n_terms, alpha[..., None]), scale, **kwargs)
 
 
-class LaplaceCoefficientsRV(LinearRV):
+class LaplaceCoefficientsRV(CoefficientsRV):
     name = "laplace_coefficients"
-    extended_signature = "[rng],[size],(k),()->[rng],(k)"
     _print_name = ("LaplaceCoefficients", "\\operatorname{LaplaceCoefficients}")
-    colour = staticmethod(CoefficientsRV.colour)
 
     @staticmethod
     def noise(shape: Shape, rng: Variable, *parameters: TensorVariable) -> tuple[Variable, TensorVariable]:
@@ -105,19 +102,15 @@ class LaplaceCoefficients(Continuous):
     def dist(cls, sd: Parameter, scale: Parameter = 1, **kwargs: Any) -> TensorVariable:
         return super().dist(_checked(sd, scale, shape=kwargs.get("shape")), **kwargs)
 
-    def support_point(rv: TensorVariable, *parameters: TensorVariable) -> TensorVariable:
-        return pt.zeros_like(rv)
-
     def logp(value: TensorVariable, sd: TensorVariable, scale: TensorVariable) -> TensorVariable:
         spread = scale[..., None] * sd
         return scaled_logp(-math.sqrt(2) * abs(value / spread) - math.log(2) / 2, pt.log(spread), scale)
 
 
-class StudentCoefficientsRV(LinearRV):
+class StudentCoefficientsRV(CoefficientsRV):
     name = "student_coefficients"
     extended_signature = "[rng],[size],(k),(),()->[rng],(k)"
     _print_name = ("StudentCoefficients", "\\operatorname{StudentCoefficients}")
-    colour = staticmethod(CoefficientsRV.colour)
 
     @staticmethod
     def noise(shape: Shape, rng: Variable, *parameters: TensorVariable) -> tuple[Variable, TensorVariable]:
@@ -144,9 +137,6 @@ class StudentCoefficients(Continuous):
             _checks.degrees_of_freedom(float(nu.min()))
         return super().dist([*_checked(sd, scale, shape=kwargs.get("shape")), nu], **kwargs)
 
-    def support_point(rv: TensorVariable, *parameters: TensorVariable) -> TensorVariable:
-        return pt.zeros_like(rv)
-
     def logp(
         value: TensorVariable, sd: TensorVariable, scale: TensorVariable, nu: TensorVariable
     ) -> TensorVariable:
@@ -158,7 +148,7 @@ class StudentCoefficients(Continuous):
 
 def coefficients_dist(law: Law, sd: Parameter, scale: Parameter = 1, **kwargs: Any) -> TensorVariable:
     """The `.dist` of coefficients that have this law."""
-    if law == NORMAL:
+    if law.is_normal:
         return Coefficients.dist(sd, scale, **kwargs)
     if law.name == "laplace":
         return LaplaceCoefficients.dist(sd, scale, **kwargs)

@@ -14,7 +14,7 @@ from bvmzoo.priors import _checks
 from bvmzoo.priors._checks import Array
 from bvmzoo.priors._distributions.coefficients import coefficients_dist
 from bvmzoo.priors._distributions.linear import Parameter, positive_tensor
-from bvmzoo.priors._laws import NORMAL, Law
+from bvmzoo.priors._laws import Law
 
 _USUAL_NOISE = 0.5
 # A Student coefficient can lie far beyond its prior sd, where the data pin it down. So these are centred sooner.
@@ -72,7 +72,7 @@ def _axes(law: Law, design: Array, sd: Array | TensorVariable) -> tuple[Array | 
     Normal coefficients keep their law when rotated, so they get the axes on which the points' information is
     diagonal. Others keep their own.
     """
-    if law != NORMAL or isinstance(sd, TensorVariable):
+    if not law.is_normal or isinstance(sd, TensorVariable):
         caution = _STUDENT_CAUTION if law.name == "student" else 1
         return None, caution * np.sum(design**2, axis=0) * sd**2
     _, singular, axes = np.linalg.svd(np.linalg.qr(design * sd, mode="r"))

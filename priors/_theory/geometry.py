@@ -6,7 +6,6 @@ from functools import cache
 from scipy import optimize
 
 from bvmzoo.priors import _checks
-from bvmzoo.priors._laws import NORMAL
 from bvmzoo.priors._theory.coordinates import Truth
 from bvmzoo.priors._theory.l2_geometry import L2Geometry
 from bvmzoo.priors._theory.sup_geometry import SupGeometry
@@ -31,7 +30,7 @@ def geometry(process: Process, f0: Truth | None = None, rest: float = 0, seed: i
 
 def one_process(process: Process) -> Process:
     """Refuse a prior that is not Gaussian: a mixture, a learned regularity, or heavy tails."""
-    if not isinstance(process, Process) or process.law != NORMAL:
+    if not isinstance(process, Process) or not process.law.is_normal:
         raise ValueError(f"The theory needs one Gaussian process, not a {type(process).__name__}.")
     if process.learns_alpha:
         raise ValueError('The theory needs one Gaussian process, and alpha="learn" makes a mixture of them.')
